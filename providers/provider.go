@@ -24,6 +24,14 @@ type Provider interface {
 
 	// Start begins one cluster's changes without waiting for them, and returns
 	// a Result for each. Starting a change twice makes nothing twice.
+	//
+	// A Delete removes Actual, and so does a Replace, whose second half comes as
+	// a Create in a later pass. What is already gone is no error, and a machine
+	// that has taken Actual's name is left alone. A volume whose
+	// "deletionProtection" field is not "false" is refused. An Update that has a
+	// Token resets the machine. An Update of a volume that has no Desired turns
+	// its protection off. For a change with no Desired, only the cluster's name
+	// and fleet count.
 	Start(ctx context.Context, cluster schema.Cluster, changes []plan.Change) []Result
 
 	// Poll says how an operation that Start returned is going. One that cannot
@@ -32,6 +40,12 @@ type Provider interface {
 
 	// Mailbox opens a cluster's mailbox, without calling the cloud.
 	Mailbox(ctx context.Context, cluster schema.Cluster) (objects.Store, error)
+}
+
+// An ImageResolver is a Provider whose images come in families.
+type ImageResolver interface {
+	// ResolveImage returns the one image that a path stands for now.
+	ResolveImage(ctx context.Context, image string) (string, error)
 }
 
 // An Inventory is what a provider found.

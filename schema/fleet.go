@@ -20,6 +20,8 @@ type Fleet struct {
 	Waivers      map[string]Waiver      `json:"waivers"`
 	// Prices override the list prices.
 	Prices Prices `json:"prices"`
+	// Firewalls holds groups of rules, by name, that clusters can share.
+	Firewalls map[string]map[string]FirewallRule `json:"firewalls"`
 	// Clusters is sorted by name.
 	Clusters []Cluster `json:"clusters"`
 }
@@ -48,6 +50,20 @@ type Cluster struct {
 	Slurm      Slurm                `json:"slurm"`
 	SSH        SSH                  `json:"ssh"`
 	Loop       Loop                 `json:"loop"`
+	Firewall   Firewall             `json:"firewall"`
+	// Nodes holds what is said of single workers, by name.
+	Nodes map[string]Node `json:"nodes"`
+	// LifecycleScript runs as root on every machine: at each boot, before the
+	// machine counts as ready, and again when its text changes.
+	LifecycleScript string `json:"lifecycleScript"`
+	// Maintenance holds the windows in which machines may be replaced, by name.
+	// With none, they may be at any time.
+	Maintenance map[string]Window `json:"maintenance"`
+	// CreateDeadline is how long a new cluster has to come up, as
+	// time.ParseDuration reads it.
+	CreateDeadline string `json:"createDeadline"`
+	// ForceTerminate lets a termination end running jobs.
+	ForceTerminate bool `json:"forceTerminate"`
 
 	// MachineTypes holds the catalogue's entry for each type that the head,
 	// the login node and the pools use, so that a Cluster stands alone.
@@ -60,6 +76,9 @@ type GCP struct {
 	Zone    string `json:"zone"`
 	// CIDR is the IPv4 range of the cluster's own subnet.
 	CIDR string `json:"cidr"`
+	// Network names an existing VPC of the project, in which the cluster makes
+	// its subnet. When it is empty, the cluster makes a VPC too.
+	Network string `json:"network"`
 }
 
 // Region returns the region that holds the zone.
@@ -82,6 +101,15 @@ type Login struct {
 	MachineType string `json:"machineType"`
 	Image       string `json:"image"`
 	BootDisk    Disk   `json:"bootDisk"`
+	// ExternalIP is nil when the login node has no external address.
+	ExternalIP *ExternalIP `json:"externalIP,omitempty"`
+}
+
+// An ExternalIP is a reserved external address.
+type ExternalIP struct {
+	// Name is that of an existing address in the cluster's project and region,
+	// which is used and never released. When it is empty, muster reserves one.
+	Name string `json:"name"`
 }
 
 // A Disk is a block device of a machine.
@@ -96,7 +124,7 @@ type Disk struct {
 type Pool struct {
 	MachineType string `json:"machineType"`
 	Size        int    `json:"size"`
-	// MaxSize is never less than Size.
+	// MaxSize is never less than Size. Between the two, the pool follows the queue.
 	MaxSize int `json:"maxSize"`
 	// Image is projects/P/global/images/NAME or
 	// projects/P/global/images/family/NAME, however the user spelt it.
@@ -107,6 +135,34 @@ type Pool struct {
 	Labels         map[string]string `json:"labels"`
 	BootDisk       Disk              `json:"bootDisk"`
 	Capacity       Capacity          `json:"capacity"`
+	// IdleTimeout is how long a machine beyond Size may go without a job, as
+	// time.ParseDuration reads it.
+	IdleTimeout string  `json:"idleTimeout"`
+	Rollout     Rollout `json:"rollout"`
+}
+
+// A Rollout paces the changes that take a pool's machines out of service. Its
+// durations are as time.ParseDuration reads them.
+type Rollout struct {
+	// MaxUnavailable is the disruption budget: a number of machines, such as
+	// "3", or a share of the pool that is rounded up, such as "10%".
+	MaxUnavailable string `json:"maxUnavailable"`
+	// MaxAtRisk is how many unreserved GPU machines may have been handed back,
+	// and not yet granted again, at once.
+	MaxAtRisk int `json:"maxAtRisk"`
+	// ReadyTimeout is how long a replacement has to become ready.
+	ReadyTimeout string `json:"readyTimeout"`
+	// DrainDeadline is how long a closed node's jobs may go on. It is empty when
+	// they are never ended.
+	DrainDeadline string `json:"drainDeadline"`
+}
+
+// A Node holds what is said of one worker.
+type Node struct {
+	// Removed keeps the name from having a machine. The pool's size does not count it.
+	Removed bool `json:"removed"`
+	// Labels are added to the pool's in the scheduler, and not in the cloud.
+	Labels map[string]string `json:"labels"`
 }
 
 // The ways to obtain a pool's machines.
@@ -144,6 +200,9 @@ type Volume struct {
 	SizeGiB            int64  `json:"sizeGiB"`
 	MountPath          string `json:"mountPath"`
 	DeletionProtection bool   `json:"deletionProtection"`
+	// Existing names an instance in the cluster's project that is mounted, and
+	// neither made nor changed. Tier, SizeGiB and DeletionProtection are then unset.
+	Existing string `json:"existing"`
 }
 
 // A User has an account on every machine of the cluster.
@@ -156,16 +215,13 @@ type User struct {
 	SSHKeys map[string]string `json:"sshKeys"`
 	// Sudo makes the user an administrator of every machine.
 	Sudo bool `json:"sudo"`
+	// Disabled logs the user out and keeps them out. Their files and jobs stay.
+	Disabled bool `json:"disabled"`
 }
 
 // A Group is a Unix group on every machine of the cluster.
 type Group struct {
 	GID int `json:"gid"`
-}
-
-// Slurm holds settings of the scheduler itself.
-type Slurm struct {
-	ExtraConf string `json:"extraConf"`
 }
 
 // SSH says who can reach the machines' sshd.

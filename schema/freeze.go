@@ -28,6 +28,29 @@ func (l Loop) Frozen(now time.Time) (window string, until time.Time, frozen bool
 	return window, until, frozen
 }
 
+// InMaintenance reports whether machines may be replaced now. Unlike a freeze
+// window, a maintenance window that cannot be read is never open.
+func (c Cluster) InMaintenance(now time.Time) bool {
+	for _, window := range c.Maintenance {
+		if _, open := window.closes(now); open && window.readable() {
+			return true
+		}
+	}
+	return len(c.Maintenance) == 0
+}
+
+func (w Window) readable() bool {
+	if len(w.Days) == 0 {
+		_, fromErr := time.Parse(time.RFC3339, w.From)
+		_, untilErr := time.Parse(time.RFC3339, w.Until)
+		return fromErr == nil && untilErr == nil
+	}
+	_, zoneErr := time.LoadLocation(w.TimeZone)
+	_, startErr := sinceMidnight(w.Start)
+	_, endErr := sinceMidnight(w.End)
+	return zoneErr == nil && startErr == nil && endErr == nil
+}
+
 func (l Loop) open(now time.Time) (window string, until time.Time, found bool) {
 	for _, name := range slices.Sorted(maps.Keys(l.Freeze)) {
 		if end, ok := l.Freeze[name].closes(now); ok && end.After(until) {

@@ -2,7 +2,10 @@
 // the orders that one leaves in the mailbox and the report that the other does.
 package wire
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // The keys of a mailbox. The head can read them all, and write only below
 // ReportPrefix.
@@ -45,6 +48,17 @@ type Orders struct {
 	// Mounts is keyed by the path mounted on.
 	Mounts    map[string]Mount `json:"mounts"`
 	ExtraConf string           `json:"extraConf"`
+	Scripts   Scripts          `json:"scripts,omitzero"`
+	// Accounting is nil for none. Turning it off keeps the database's files.
+	Accounting *Accounting `json:"accounting,omitempty"`
+	// Features holds the labels of single nodes, in place of their pool's.
+	Features map[string][]string `json:"features,omitempty"`
+
+	// Tasks are in the order in which they are to be done.
+	Tasks []Task `json:"tasks,omitempty"`
+	// Ledger holds the planner's notes, which must change together with the
+	// roster and outlast the store. The head ignores it.
+	Ledger json.RawMessage `json:"ledger,omitempty"`
 }
 
 // FixedSettings returns the keys of slurm.conf that the head refuses in
@@ -78,6 +92,8 @@ type Member struct {
 	Pool string `json:"pool,omitempty"`
 	// MachineType differs from the pool's while a replacement is outstanding.
 	MachineType string `json:"machineType"`
+	// Close is zero for a machine that may take work.
+	Close Closure `json:"close,omitzero"`
 }
 
 // A Pool tells the head which nodes to expect: CLUSTER-POOL-001 and up. The
@@ -85,6 +101,11 @@ type Member struct {
 type Pool struct {
 	MachineType string `json:"machineType"`
 	MaxSize     int    `json:"maxSize"`
+	// Features are the labels that jobs can ask for, sorted. Each matches
+	// [a-z][-_.a-z0-9]*.
+	Features []string `json:"features,omitempty"`
+	// Elastic asks the head to report the pool's Demand.
+	Elastic bool `json:"elastic,omitempty"`
 }
 
 // Hardware is what the scheduler may hand out on one machine.
@@ -115,6 +136,9 @@ type User struct {
 	SSHKeys map[string]string `json:"sshKeys,omitempty"`
 	// Sudo lets the user run anything as root, and log in to the head.
 	Sudo bool `json:"sudo,omitempty"`
+	// Disabled ends the user's sessions, and keeps them from logging in. Their
+	// files and their batch jobs stay.
+	Disabled bool `json:"disabled,omitempty"`
 }
 
 // A Mount is an NFS file system that every machine mounts.
@@ -123,4 +147,16 @@ type Mount struct {
 	Source string `json:"source,omitempty"`
 	// FromHead has the head share a directory of its state disk.
 	FromHead bool `json:"fromHead,omitempty"`
+}
+
+// Scripts holds the text of the team's scripts. An empty one is not run.
+type Scripts struct {
+	// Lifecycle runs as root on every machine: at each boot, before the machine
+	// is ready, and again when the text changes.
+	Lifecycle string `json:"lifecycle,omitempty"`
+	// Prolog and Epilog run on each of a job's nodes, the other two on the head.
+	Prolog           string `json:"prolog,omitempty"`
+	Epilog           string `json:"epilog,omitempty"`
+	ControllerProlog string `json:"controllerProlog,omitempty"`
+	ControllerEpilog string `json:"controllerEpilog,omitempty"`
 }

@@ -30,6 +30,14 @@ type Report struct {
 	Jobs []Job `json:"jobs"`
 	// Foreign names the scheduler's nodes that muster did not declare.
 	Foreign []string `json:"foreign,omitempty"`
+
+	// Worked is set once any worker has been opened, and stays set. The head
+	// opens its first worker only after it has written a report.
+	Worked bool `json:"worked,omitempty"`
+	// Demand says, for each elastic pool, how many empty nodes of it the jobs
+	// that wait only for nodes could use. Each job counts for one pool.
+	Demand map[string]int `json:"demand,omitempty"`
+	Tasks  []TaskResult   `json:"tasks,omitempty"`
 }
 
 // A Problem is a failure to carry out orders.
@@ -50,7 +58,8 @@ type Node struct {
 	// effect on the machine.
 	Generation int64 `json:"generation"`
 	// Ready is set while the agent is in touch, has converged, and, on a
-	// worker, the scheduler has it registered and open or drained by a person.
+	// worker, the scheduler has it registered with the right GPUs, and open,
+	// drained by a person or closed only by its Closure.
 	Ready bool `json:"ready"`
 	// Problem says why it is not ready, or is behind.
 	Problem string `json:"problem,omitempty"`
@@ -63,6 +72,19 @@ type Node struct {
 	GPUsUsed int    `json:"gpusUsed,omitempty"`
 	// HostKey is sshd's public key: type and base64, with no comment.
 	HostKey string `json:"hostKey,omitempty"`
+	// Broken is set when waiting will not mend Problem, as when a script has failed.
+	Broken bool `json:"broken,omitempty"`
+	// Boot differs after each boot of the machine.
+	Boot string `json:"boot,omitempty"`
+	// Ack answers the member's Closure.
+	Ack Ack `json:"ack,omitzero"`
+	// Cordoned is set when a person has drained the node.
+	Cordoned bool `json:"cordoned,omitempty"`
+	// IdleSince is when a worker with no job last had one or, if it never has,
+	// when it became ready or else joined the roster. It is zero while it has one.
+	IdleSince time.Time `json:"idleSince,omitzero"`
+	// Features are its labels, as the scheduler has them.
+	Features []string `json:"features,omitempty"`
 }
 
 // A PartitionState is a partition as the scheduler has it.
@@ -82,6 +104,19 @@ type Job struct {
 	// State is in lower case, such as "running" or "pending".
 	State string   `json:"state"`
 	Nodes []string `json:"nodes,omitempty"`
-	// End is when its time limit ends it; zero if it has none or is pending.
-	End time.Time `json:"end,omitzero"`
+	// End is when its time limit ends it; zero if it has none or is pending. For
+	// a finished job, it is when it ended.
+	End       time.Time `json:"end,omitzero"`
+	Submitted time.Time `json:"submitted,omitzero"`
+	Started   time.Time `json:"started,omitzero"`
+	Account   string    `json:"account,omitempty"`
+	// Reason says why it is pending.
+	Reason string `json:"reason,omitempty"`
+	// NodeCount and GPUs are what it has or, while pending, what it asks for.
+	NodeCount int `json:"nodeCount,omitempty"`
+	GPUs      int `json:"gpus,omitempty"`
+	// From is the machine whose process an interactive job would die with.
+	From string `json:"from,omitempty"`
+	// ExitCode is set for a finished job.
+	ExitCode *int `json:"exitCode,omitempty"`
 }

@@ -30,13 +30,25 @@ const (
 
 // The kinds that live on a cluster's machines, and change through orders.
 const (
-	Scheduler Kind = "scheduler"
-	Partition Kind = "partition"
-	User      Kind = "user"
-	Group     Kind = "group"
-	Mount     Kind = "mount"
-	Agent     Kind = "agent"
-	Node      Kind = "node"
+	Scheduler  Kind = "scheduler"
+	Partition  Kind = "partition"
+	User       Kind = "user"
+	Group      Kind = "group"
+	Mount      Kind = "mount"
+	Agent      Kind = "agent"
+	Node       Kind = "node"
+	Script     Kind = "script"
+	Accounting Kind = "accounting"
+	// Task is a request that the head carries out, such as cancelling a job.
+	Task Kind = "task"
+)
+
+// The kinds that are about the cluster as a whole.
+const (
+	// Lifecycle is a step from one phase to another.
+	Lifecycle Kind = "lifecycle"
+	// Records are the cluster's record and journal in the store.
+	Records Kind = "records"
 )
 
 // A Cause says why a change is needed.
@@ -53,6 +65,11 @@ const (
 	Drift   Cause = "drift"
 	// Pending marks a change that was started and has not yet taken effect.
 	Pending Cause = "pending"
+	// Requested follows a person's request, and Demand the scheduler's queue.
+	Requested Cause = "requested"
+	Demand    Cause = "demand"
+	// Abandoned releases what a cluster that has failed still holds.
+	Abandoned Cause = "abandoned"
 )
 
 // Edit reports whether the cause lies in the config.
@@ -92,6 +109,11 @@ const (
 	WaitRejected   Wait = "rejected"
 	WaitFreeze     Wait = "freeze"
 	WaitReported   Wait = "reported"
+	WaitClosing    Wait = "closing"
+	WaitCanary     Wait = "canary"
+	WaitBudget     Wait = "budget"
+	WaitWindow     Wait = "window"
+	WaitStalled    Wait = "stalled"
 )
 
 // A Change is one difference between the config and what exists.
@@ -123,6 +145,9 @@ type Change struct {
 	// when there is no such side.
 	Desired *Resource `json:"-"`
 	Actual  *Resource `json:"-"`
+	// Token is set on a restart. The provider carries out one restart of one
+	// machine for each token, however often it is started.
+	Token string `json:"-"`
 }
 
 // A Field is one value that a change sets. An empty side is an unset one.

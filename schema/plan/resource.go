@@ -1,6 +1,9 @@
 package plan
 
-import "strings"
+import (
+	"strings"
+	"time"
+)
 
 // A Ref identifies a resource in the cloud.
 type Ref struct {
@@ -39,6 +42,19 @@ type Resource struct {
 	// Batched is set when a pool's new machines are asked for in one call, and so
 	// succeed, fail and back off together.
 	Batched bool
+	// Batch is set by the planner. A pool's new machines are alike, and go in one
+	// call, only if it is the same.
+	Batch string
+	// Scarce is set on a desired machine that the cloud may not grant again once
+	// it is handed back: one with GPUs and no reservation.
+	Scarce bool
+	// Pinned is set by the planner on a desired machine. It holds Aliases of
+	// earlier machines, which this one must be made with.
+	Pinned map[string]string
+	// Borrowed is set on a desired resource that the config names and does not
+	// own. It is never made, changed or removed. The provider gives its Address,
+	// and says in Busy why it cannot be used, and in Absent that it is not there.
+	Borrowed, Absent bool
 	// Agent is the checksum of the agent that a new machine starts with.
 	Agent string
 
@@ -46,6 +62,13 @@ type Resource struct {
 	ID string
 	// Address is an actual machine's IP address, or a volume's ADDRESS:/EXPORT.
 	Address string
+	// External is an actual machine's external IP address, if it has one.
+	External string
+	// Created is when the cloud made an actual machine or volume.
+	Created time.Time
+	// UsedBy names something of another owner that an actual network must stay
+	// for, such as a subnet.
+	UsedBy string
 	// Stopped is set on an actual machine that is switched off.
 	Stopped bool
 	// Aliases holds a second value that an actual resource's field also has,

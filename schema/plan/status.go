@@ -25,13 +25,19 @@ const (
 	PhaseCreating Phase = "Creating"
 	PhaseRunning  Phase = "Running"
 	// PhaseDegraded means that some of a cluster that has worked is not ready.
-	PhaseDegraded Phase = "Degraded"
+	PhaseDegraded    Phase = "Degraded"
+	PhaseTerminating Phase = "Terminating"
+	PhaseTerminated  Phase = "Terminated"
+	// PhaseFailed means that a new cluster did not come up by its deadline.
+	PhaseFailed Phase = "Failed"
 )
 
 // A ClusterStatus is what one cluster is doing.
 type ClusterStatus struct {
 	Name  string `json:"name"`
 	Phase Phase  `json:"phase"`
+	// Cause says why a cluster has Failed.
+	Cause string `json:"cause,omitempty"`
 	// Commit is the last that was applied in full, and Edited is set if that was
 	// from a working tree with uncommitted edits.
 	Edited  bool      `json:"edited,omitempty"`
@@ -49,6 +55,16 @@ type ClusterStatus struct {
 	Partitions []string     `json:"partitions"`
 	// Jobs is null when the scheduler's state is unknown.
 	Jobs *JobCounts `json:"jobs"`
+	// Volumes are those that the cluster made.
+	Volumes []VolumeStatus `json:"volumes"`
+	// Images holds the one image that each pool's is pinned to, and those of
+	// "head" and "login". An image that has never been resolved has no entry.
+	Images map[string]string `json:"images,omitempty"`
+
+	// Queue and Queues are the unfinished jobs and the partitions in full, for
+	// the commands that list them.
+	Queue  []JobStatus       `json:"-"`
+	Queues []PartitionStatus `json:"-"`
 
 	// Changes counts those in the current plan.
 	Changes  int       `json:"changes"`
@@ -102,6 +118,56 @@ type NodeStatus struct {
 	GPUs     int    `json:"gpus"`
 	GPUsUsed int    `json:"gpusUsed"`
 	HostKey  string `json:"hostKey,omitempty"`
+	// Role is "head", "login" or "worker".
+	Role            string `json:"role"`
+	Image           string `json:"image"`
+	ExternalAddress string `json:"externalAddress,omitempty"`
+	// Closed says why muster keeps new jobs off it.
+	Closed string `json:"closed,omitempty"`
+	// Jobs holds the IDs of those that run on it.
+	Jobs []string `json:"jobs,omitempty"`
+	// Features are its labels as the scheduler has them.
+	Features []string `json:"features,omitempty"`
+}
+
+// A JobStatus is one job, waiting, running or finished.
+type JobStatus struct {
+	ID        string `json:"id"`
+	Name      string `json:"name"`
+	User      string `json:"user"`
+	Account   string `json:"account,omitempty"`
+	Partition string `json:"partition"`
+	// State is in lower case, such as "pending", "running" or "completed".
+	State string `json:"state"`
+	// Reason says why it waits.
+	Reason string   `json:"reason,omitempty"`
+	Nodes  []string `json:"nodes"`
+	// NodeCount and GPUs are what it has or, while it waits, what it asks for.
+	NodeCount int       `json:"nodeCount"`
+	GPUs      int       `json:"gpus"`
+	Submitted time.Time `json:"submitted,omitzero"`
+	Started   time.Time `json:"started,omitzero"`
+	// End is when it ended or, while it runs, when its time limit ends it.
+	End time.Time `json:"end,omitzero"`
+	// ExitCode is set for a finished job.
+	ExitCode *int `json:"exitCode,omitempty"`
+}
+
+// A PartitionStatus is one of the scheduler's queues.
+type PartitionStatus struct {
+	Name    string   `json:"name"`
+	Pools   []string `json:"pools"`
+	Default bool     `json:"default"`
+	// MaxMinutes is zero for no limit.
+	MaxMinutes int `json:"maxMinutes"`
+	// Closing is set when it has left the config and still holds jobs.
+	Closing bool `json:"closing"`
+	// Nodes counts its machines, and Open those that take jobs.
+	Nodes    int       `json:"nodes"`
+	Open     int       `json:"open"`
+	GPUs     int       `json:"gpus"`
+	GPUsUsed int       `json:"gpusUsed"`
+	Jobs     JobCounts `json:"jobs"`
 }
 
 // JobCounts counts a scheduler's unfinished jobs.

@@ -73,6 +73,15 @@ type Status struct {
 	HostKey string
 	// Started is when the scheduler's daemon started there, by its own clock.
 	Started time.Time
+	// Broken is set when waiting will not mend Problem, as when a script has failed.
+	Broken bool
+	// Boot differs after each boot of the machine.
+	Boot string
+	// Withdrawn says why a worker should take no new job until its jobs have
+	// ended, as when a mount must change under it.
+	Withdrawn string
+	// SlurmConf is host.Digest of the slurm.conf that its daemon runs with.
+	SlurmConf string
 }
 
 // A Keeper keeps the last usable orders, so that a head can restart while its
