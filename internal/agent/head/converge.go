@@ -3,6 +3,7 @@ package head
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/wire"
@@ -28,6 +29,7 @@ func (l *loop) converge(ctx context.Context) {
 	for ctx.Err() == nil {
 		l.mu.Lock()
 		orders, next := l.orders, outcome{done: l.last.done}
+		worked, reported := l.last.view.Worked, l.reported
 		l.mu.Unlock()
 		if orders == nil {
 			wait(ctx, l.Resync, l.act)
@@ -38,6 +40,10 @@ func (l *loop) converge(ctx context.Context) {
 		// The statuses are read first: the scheduler must have been converged
 		// after the head's own accounts, since it looks groups up in them.
 		statuses := agents.Statuses()
+		if !worked && !reported {
+			// To the reconciler, a cluster with no report has never run a job.
+			statuses = withoutWorkers(statuses, orders)
+		}
 		next.tried = orders.Generation
 		err := scheduler.Converge(ctx, orders, statuses)
 		failed.note(ctx, l.Log, "converge the scheduler", err)
@@ -47,8 +53,9 @@ func (l *loop) converge(ctx context.Context) {
 			next.done = orders.Generation
 		}
 		if next.view, err = scheduler.Observe(ctx); err != nil {
-			next.view, next.unknown = View{Name: next.view.Name}, err.Error()
+			next.view, next.unknown = next.view.unread(), err.Error()
 		}
+		next.view.Worked = next.view.Worked || worked
 		if ctx.Err() != nil {
 			return
 		}
@@ -64,6 +71,16 @@ func (l *loop) converge(ctx context.Context) {
 			wait(ctx, l.Resync, l.act)
 		}
 	}
+}
+
+func withoutWorkers(statuses map[string]Status, orders *wire.Orders) map[string]Status {
+	statuses = maps.Clone(statuses)
+	for _, member := range orders.Roster {
+		if member.Role == wire.RoleWorker {
+			delete(statuses, member.Name)
+		}
+	}
+	return statuses
 }
 
 // open returns nil only when the context has ended.

@@ -24,9 +24,11 @@ var ErrRejected = errors.New("rejected")
 type Scheduler interface {
 	// Converge moves the scheduler toward the orders, and opens the workers
 	// whose agents are ready. It is called again and again, and returns nil
-	// only when it has read the orders back.
+	// only when it has read the orders back. It carries out closures and tasks
+	// even when it rejects the rest.
 	Converge(ctx context.Context, orders *wire.Orders, agents map[string]Status) error
-	// Observe reads the scheduler. With an error, only the view's Name counts.
+	// Observe reads the scheduler. With an error, only the view's Name and
+	// Worked count, and an Ack that says Stopped.
 	Observe(ctx context.Context) (View, error)
 }
 
@@ -38,19 +40,43 @@ type View struct {
 	Partitions []wire.PartitionState
 	Jobs       []wire.Job
 	Foreign    []string
+	// Acks answers closures, by the name of a member of any role. One for an
+	// order or instance ID that is no longer the member's is not reported.
+	Acks map[string]wire.Ack
+	// Worked, Demand and Tasks are as in wire.Report.
+	Worked bool
+	Demand map[string]int
+	Tasks  []wire.TaskResult
 	// Settling asks for another pass soon, since a change is under way.
 	Settling bool
 }
 
+// unread returns what still holds of a view when the scheduler cannot be read.
+func (v View) unread() View {
+	kept := View{Name: v.Name, Worked: v.Worked, Acks: map[string]wire.Ack{}}
+	for name, ack := range v.Acks {
+		if ack.Stopped {
+			kept.Acks[name] = ack
+		}
+	}
+	return kept
+}
+
 // A Worker is a node as the scheduler has it.
 type Worker struct {
-	// InstanceID is that of the machine for which the node was opened.
+	// InstanceID is that of the machine for which the node was opened, or would
+	// have been but for a closure.
 	InstanceID string
-	// Problem is empty when the node is registered, and open or held by a person.
+	// Problem is empty when the node is registered, and open, held by a person
+	// or closed only by its closure.
 	Problem        string
 	State, Reason  string
 	Drain          bool
 	GPUs, GPUsUsed int
+	// Cordoned, IdleSince and Features are as in wire.Node.
+	Cordoned  bool
+	IdleSince time.Time
+	Features  []string
 }
 
 // Agents are the agents of the cluster's machines, the head's own included.
@@ -127,6 +153,8 @@ type loop struct {
 	// closed says why Open has not succeeded.
 	closed string
 	last   outcome
+	// reported is set once this process has written a report.
+	reported bool
 }
 
 // Run works as the head until the context ends.

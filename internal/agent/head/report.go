@@ -40,6 +40,10 @@ func (l *loop) writeReports(ctx context.Context) {
 		}
 		failed.note(ctx, l.Log, "write the report", err)
 		if err == nil {
+			if written.IsZero() {
+				l.update(func() { l.reported = true })
+				l.act.raise()
+			}
 			previous, written = content, now
 			if l.Reported != nil {
 				l.Reported(passed)
@@ -84,7 +88,7 @@ func (l *loop) report(now time.Time) (wire.Report, bool) {
 	case l.last.at.IsZero():
 		unknown = "the scheduler has not been read yet"
 	case now.Sub(l.last.at) > l.Resync+refresh:
-		view, unknown = View{Name: view.Name}, "the head is busy, and last read the scheduler at "+l.last.at.UTC().Format(time.RFC3339)
+		view, unknown = View{Name: view.Name, Worked: view.Worked}, "the head is busy, and last read the scheduler at "+l.last.at.UTC().Format(time.RFC3339)
 	}
 	report := wire.Report{
 		Version:    wire.Version,
@@ -97,6 +101,9 @@ func (l *loop) report(now time.Time) (wire.Report, bool) {
 		Partitions: append([]wire.PartitionState{}, view.Partitions...),
 		Jobs:       append([]wire.Job{}, view.Jobs...),
 		Foreign:    view.Foreign,
+		Worked:     view.Worked,
+		Demand:     view.Demand,
+		Tasks:      view.Tasks,
 	}
 	if l.orders != nil {
 		for _, member := range l.orders.Roster {
@@ -147,6 +154,11 @@ func describe(member wire.Member, status Status, view View, unknown bool) wire.N
 		Ready:      status.Ready,
 		Problem:    status.Problem,
 		HostKey:    status.HostKey,
+		Broken:     status.Broken,
+		Boot:       status.Boot,
+	}
+	if ack := view.Acks[member.Name]; member.Close != (wire.Closure{}) && ack.Order == member.Close.Order && ack.InstanceID == member.InstanceID {
+		node.Ack = ack
 	}
 	if member.Role != wire.RoleWorker {
 		return node
@@ -163,6 +175,7 @@ func describe(member wire.Member, status Status, view View, unknown bool) wire.N
 	node.State = cmp.Or(worker.State, "unknown")
 	node.Drain, node.Reason = worker.Drain, worker.Reason
 	node.GPUs, node.GPUsUsed = worker.GPUs, worker.GPUsUsed
+	node.Cordoned, node.IdleSince, node.Features = worker.Cordoned, worker.IdleSince, worker.Features
 	node.Ready = node.Ready && worker.Problem == ""
 	node.Problem = cmp.Or(node.Problem, worker.Problem)
 	return node
