@@ -1,5 +1,5 @@
-// Package programs obtains the distribution's own Slurm, munge and sshd for the
-// sandbox's real machines, without installing them.
+// Package programs obtains the distribution's own Slurm, munge, MariaDB and sshd
+// for the sandbox's real machines, without installing them.
 //
 // The packages are downloaded by apt with state of its own and unpacked into
 // the user's cache. No maintainer script runs, so no user is added and no
@@ -42,6 +42,10 @@ var needs = []need{
 	{"slurmd", "slurmd"},
 	{"srun", "slurm-client"},
 	{"munged", "munge"},
+	// Only accounting runs these two. They add 8 MB to the download, and machines
+	// cannot fetch them later, having no way out.
+	{"slurmdbd", "slurmdbd"},
+	{"mariadbd", "mariadb-server-core"},
 	{"sshd", "openssh-server"},
 	{"ssh-keygen", "openssh-client"},
 	{"sudo", "sudo"},
