@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
-	"context"
 	"errors"
 	"strings"
 	"time"
@@ -27,8 +25,10 @@ func applyCommand(repo *repoFlags) *cobra.Command {
 		Long: `Show the plan, ask, and then work until the clusters match the config and every
 node is ready. It may be interrupted at any point and run again.
 
-A change that would disturb a machine is shown as waiting and is not carried
-out. Apply exits with 2 when such changes remain, or when it times out.
+No job is ended unless the config asks for that. A machine that is to go, or to be
+replaced, is closed to new jobs and waited for; the plan names those jobs. Apply
+exits with 2 when it times out, or when what remains needs a person or a
+maintenance window. Closed machines stay closed until the next apply or the loop.
 
 With --plan it does not ask. It looks at the cloud again, works only on the saved
 plan's clusters, and refuses a config that is not the one planned, and any change
@@ -59,37 +59,9 @@ With --json, progress goes to standard error and the last plan to standard outpu
 				}
 				yes = true
 			}
-			if err := f.announceSandbox(cmd); err != nil {
+			result, err := repo.apply(cmd, f, target, yes, timeout)
+			if err != nil {
 				return err
-			}
-			f.checkVersioning(cmd)
-			ticker := render.Ticker{Printer: printer(cmd.OutOrStdout())}
-			if repo.json {
-				ticker.Printer = printer(cmd.ErrOrStderr())
-			}
-			spoke := false
-			result, err := f.reconciler.Apply(cmd.Context(), target, reconcile.ApplyOptions{
-				Timeout: timeout,
-				Confirm: func(p plan.Plan, starts bool) (err error) {
-					ticker.Plan(p)
-					if starts && !yes {
-						err = confirm(cmd)
-					}
-					ticker.Began = time.Now()
-					return err
-				},
-				Progress: func(p reconcile.Progress) {
-					spoke = spoke || len(p.Started)+len(p.Waiting) > 0 || p.Obstacle != ""
-					ticker.Tick(time.Now(), p.Cluster, p.Started, p.Waiting, p.Obstacle)
-				},
-			})
-			if err != nil && cmd.Context().Err() != nil {
-				return errors.New("interrupted; what was started carries on, and apply will pick up from there")
-			} else if err != nil {
-				return err
-			}
-			if spoke || errors.Is(verdict(result, false), exitError) {
-				ticker.Outcome(result, time.Since(ticker.Began))
 			}
 			return cmp.Or(show(repo, cmd.OutOrStdout(), result, func(render.Printer, plan.Plan) {}), verdict(result, true))
 		},
@@ -99,6 +71,38 @@ With --json, progress goes to standard error and the last plan to standard outpu
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	cmd.Flags().DurationVar(&timeout, "timeout", 90*time.Minute, "how long to wait for the clusters")
 	return cmd
+}
+
+// apply shows the plan, asks unless yes is set, and works toward the target. It
+// returns the last plan, for verdict, and leaves printing JSON to its caller.
+func (f *repoFlags) apply(cmd *cobra.Command, src *fleet, target reconcile.Target, yes bool, timeout time.Duration) (plan.Plan, error) {
+	if err := src.announceSandbox(cmd); err != nil {
+		return plan.Plan{}, err
+	}
+	src.checkVersioning(cmd)
+	ticker := f.ticker(cmd)
+	spoke := false
+	result, err := src.reconciler.Apply(cmd.Context(), target, reconcile.ApplyOptions{
+		Timeout: timeout,
+		Confirm: func(p plan.Plan, starts bool) (err error) {
+			ticker.Plan(p)
+			if starts && !yes {
+				err = ask(cmd, "Apply this plan?", "yes")
+			}
+			ticker.Began = time.Now()
+			return err
+		},
+		Progress: func(p reconcile.Progress) {
+			spoke = spoke || len(p.Started)+len(p.Waiting) > 0 || p.Obstacle != ""
+			ticker.Tick(time.Now(), p.Cluster, p.Started, p.Waiting, p.Obstacle)
+		},
+	})
+	if err != nil && cmd.Context().Err() != nil {
+		return result, errors.New("interrupted; what was started carries on, and apply will pick up from there")
+	} else if err == nil && (spoke || errors.Is(verdict(result, false), exitError)) {
+		ticker.Outcome(result, time.Since(ticker.Began))
+	}
+	return result, err
 }
 
 // bind holds a target to a saved plan. If there is an error, or the result names
@@ -128,27 +132,6 @@ func (f *repoFlags) bind(cmd *cobra.Command, src *fleet, target reconcile.Target
 		cmd.PrintErrln("The saved plan has no clusters, so there is nothing to apply.")
 	}
 	return target, cmp.Or(show(f, cmd.OutOrStdout(), result, render.Printer.Validation), verdict(result, false))
-}
-
-func confirm(cmd *cobra.Command) error {
-	cmd.PrintErr("\nApply this plan? Only \"yes\" goes ahead: ")
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answers <- answer
-	}()
-	select {
-	case <-cmd.Context().Done():
-		return context.Cause(cmd.Context())
-	case answer := <-answers:
-		if answer == "" {
-			cmd.PrintErrln()
-			return errors.New("there was no one to ask, so nothing was changed; pass --yes to apply without asking")
-		} else if !strings.EqualFold(strings.TrimSpace(answer), "yes") {
-			return errors.New("nothing was changed")
-		}
-		return nil
-	}
 }
 
 // checkVersioning warns of a store whose records could not be recovered. Not

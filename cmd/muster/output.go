@@ -1,12 +1,19 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
+	"strings"
+	"time"
 
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/muster-hpc/muster/internal/render"
@@ -17,6 +24,37 @@ func printer(out io.Writer) render.Printer {
 	file, ok := out.(*os.File)
 	color := ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	return render.Printer{Out: out, Color: color}
+}
+
+// ticker returns one that writes where it will not spoil the JSON.
+func (f *repoFlags) ticker(cmd *cobra.Command) *render.Ticker {
+	out := cmd.OutOrStdout()
+	if f.json {
+		out = cmd.ErrOrStderr()
+	}
+	return &render.Ticker{Printer: printer(out), Began: time.Now()}
+}
+
+// ask puts a question, and returns an error unless it is answered with the word.
+func ask(cmd *cobra.Command, question, word string) error {
+	cmd.PrintErr("\n", render.Inert(fmt.Sprintf("%s Only %q goes ahead: ", question, word)))
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
+		answers <- answer
+	}()
+	select {
+	case <-cmd.Context().Done():
+		return context.Cause(cmd.Context())
+	case answer := <-answers:
+		if answer == "" {
+			cmd.PrintErrln()
+			return errors.New("there was no one to ask, so nothing was changed; pass --yes to go ahead without asking")
+		} else if !strings.EqualFold(strings.TrimSpace(answer), word) {
+			return errors.New("nothing was changed")
+		}
+		return nil
+	}
 }
 
 // show prints a value as JSON if that was asked for, and otherwise as text.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -12,8 +11,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/preview"
 	"github.com/muster-hpc/muster/internal/render"
-	"github.com/muster-hpc/muster/internal/source"
-	"github.com/muster-hpc/muster/reconcile"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -49,13 +46,7 @@ the changes that are due with or without the merge.`,
 				return err
 			}
 			flags.Dir, flags.Head, flags.Only = repo.dir, repo.ref, clusters
-			flags.Connect = func(ctx context.Context, src *source.Source) (*reconcile.Reconciler, error) {
-				f, err := connect(ctx, src, src.Root())
-				if err != nil {
-					return nil, err
-				}
-				return f.reconciler, f.announceSandbox(cmd)
-			}
+			flags.Connect = connector(cmd)
 			saved, err := preview.Save(cmd.Context(), flags.Request)
 			if err != nil {
 				return err

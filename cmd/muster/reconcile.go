@@ -2,13 +2,11 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -16,8 +14,6 @@ import (
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/server/notify"
 	"github.com/muster-hpc/muster/internal/server/secret"
-	"github.com/muster-hpc/muster/internal/source"
-	"github.com/muster-hpc/muster/reconcile"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -45,20 +41,11 @@ Notifications go to MUSTER_NOTIFY_URL, or the URL in MUSTER_NOTIFY_URL_FILE. Wit
 				return errors.New("--timeout and --stuck-after must be above zero, such as 20m")
 			}
 			var keeper secret.Keeper
-			ticker := render.Ticker{Printer: printer(cmd.OutOrStdout()), Began: time.Now()}
-			if repo.json {
-				ticker.Printer = printer(cmd.ErrOrStderr())
-			}
+			ticker := repo.ticker(cmd)
 			o.Dir, o.Ref, o.Only, o.Name = repo.dir, repo.ref, clusters, "a checkout, through muster reconcile"
 			o.NotifyURL, o.Hide = keeper.Env("MUSTER_NOTIFY_URL"), keeper.Hide
 			o.Warn = func(err error) { cmd.PrintErrln("warning:", keeper.Hide(err.Error())) }
-			o.Connect = func(ctx context.Context, src *source.Source) (*reconcile.Reconciler, error) {
-				f, err := connect(ctx, src, src.Root())
-				if err != nil {
-					return nil, err
-				}
-				return f.reconciler, f.announceSandbox(cmd)
-			}
+			o.Connect = connector(cmd)
 			o.Progress = func(round plan.Round) {
 				for i, outcome := range round.Outcomes {
 					waiting := slices.DeleteFunc(slices.Clone(round.Plan.Clusters[i].Changes), func(c plan.Change) bool {
@@ -83,11 +70,7 @@ Notifications go to MUSTER_NOTIFY_URL, or the URL in MUSTER_NOTIFY_URL_FILE. Wit
 
 // printRound prints each cluster's outcome, after whatever stops them all.
 func printRound(p render.Printer, round plan.Round) {
-	line := func(subject, text string) {
-		// A reason quotes the repo and the cloud, which may not start a line of their own.
-		words := strings.FieldsFunc(subject+": "+text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) })
-		fmt.Fprintln(p.Out, strings.ReplaceAll(strings.Join(words, " "), "##[", "## ["))
-	}
+	line := func(subject, text string) { fmt.Fprintln(p.Out, render.Inert(subject+": "+text)) }
 	for _, f := range round.Plan.Findings {
 		if f.Severity == plan.Deny {
 			line("refused", notify.Describe(f))

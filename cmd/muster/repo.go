@@ -91,6 +91,17 @@ func connect(ctx context.Context, src *source.Source, root string) (*fleet, erro
 	return &fleet{Source: src, reconciler: reconciler, sandbox: sandbox}, nil
 }
 
+// connector is connect for the commands that leave reading the repo to a package.
+func connector(cmd *cobra.Command) func(context.Context, *source.Source) (*reconcile.Reconciler, error) {
+	return func(ctx context.Context, src *source.Source) (*reconcile.Reconciler, error) {
+		f, err := connect(ctx, src, src.Root())
+		if err != nil {
+			return nil, err
+		}
+		return f.reconciler, f.announceSandbox(cmd)
+	}
+}
+
 // announceSandbox keeps anyone from taking the sandbox for the real thing.
 func (f *fleet) announceSandbox(cmd *cobra.Command) error {
 	if f.sandbox == "" {
