@@ -45,7 +45,12 @@ type Assignment struct {
 	Hosts map[string]string `json:"hosts,omitempty"`
 	// SlurmConf is empty until the controller runs, and always on the head.
 	SlurmConf string `json:"slurmConf,omitempty"`
+	// Scripts has the controller's two only on the head.
+	Scripts wire.Scripts `json:"scripts,omitzero"`
 
+	// Cluster and Pool tell the lifecycle script where it runs.
+	Cluster string `json:"cluster,omitempty"`
+	Pool    string `json:"pool,omitempty"`
 	// HostKey is sshd's private key, for machines whose key must outlast them.
 	HostKey []byte `json:"hostKey,omitempty"`
 }
@@ -61,6 +66,11 @@ type Status struct {
 	HostKey string `json:"hostKey,omitempty"`
 	// Started is when slurmd did, in seconds since 1970.
 	Started int64 `json:"started,omitempty"`
+	// These are as in head.Status.
+	Broken    bool   `json:"broken,omitempty"`
+	Boot      string `json:"boot,omitempty"`
+	Withdrawn string `json:"withdrawn,omitempty"`
+	SlurmConf string `json:"slurmConf,omitempty"`
 }
 
 // An assignment travels as parts, each a JSON fragment of it, and only those
@@ -93,6 +103,7 @@ func sharedParts(orders *wire.Orders, mungeKey []byte) parts {
 	shared := parts{
 		newPart(Assignment{Agents: orders.Agents, MungeKey: mungeKey, Mounts: orders.Mounts}),
 		newPart(Assignment{Users: users, Groups: orders.Groups}),
+		newPart(Assignment{Scripts: wire.Scripts{Lifecycle: orders.Scripts.Lifecycle, Prolog: orders.Scripts.Prolog, Epilog: orders.Scripts.Epilog}}),
 	}
 	var hosts [hostParts]map[string]string
 	for _, member := range orders.Roster {
@@ -108,6 +119,15 @@ func sharedParts(orders *wire.Orders, mungeKey []byte) parts {
 		}
 	}
 	return shared
+}
+
+// ownPart returns what only that member gets.
+func ownPart(orders *wire.Orders, member wire.Member, hostKey []byte) part {
+	own := Assignment{Cluster: orders.Cluster, Pool: member.Pool, HostKey: hostKey}
+	if member.Role == wire.RoleHead {
+		own.Scripts = wire.Scripts{ControllerProlog: orders.Scripts.ControllerProlog, ControllerEpilog: orders.Scripts.ControllerEpilog}
+	}
+	return newPart(own)
 }
 
 func (p parts) digests() []string {

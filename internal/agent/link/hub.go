@@ -90,7 +90,7 @@ func (h *Hub) Assign(orders *wire.Orders) {
 			s = &seat{}
 		}
 		s.Member = member
-		s.own = newPart(Assignment{HostKey: h.secrets.HostKeys[member.Role]})
+		s.own = ownPart(orders, member, h.secrets.HostKeys[member.Role])
 		seats[member.Name] = s
 	}
 	h.generation, h.seats = orders.Generation, seats
@@ -155,6 +155,10 @@ func (h *Hub) Statuses() map[string]head.Status {
 			Problem:    s.status.Problem,
 			HostKey:    s.status.HostKey,
 			Started:    time.Unix(s.status.Started, 0),
+			Broken:     s.status.Broken,
+			Boot:       s.status.Boot,
+			Withdrawn:  s.status.Withdrawn,
+			SlurmConf:  s.status.SlurmConf,
 		}
 		if time.Since(s.heard) > silence {
 			status.Ready, status.Problem = false, "its agent has been silent since "+s.heard.UTC().Format(time.RFC3339)

@@ -85,6 +85,7 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 			}
 		}
 	}
+	scriptsErr := writeJobScripts(a.Scripts)
 	mungeErr := m.munge(ctx, a.MungeKey)
 	accounts, accountsErr := convergeAccounts(ctx, a)
 	status.HostKey, sshErr = m.ssh(ctx, a, accounts)
@@ -92,10 +93,10 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 	storageErr := m.storage.run(ctx, a.Digest, "still mounting, or waiting for a file server", func() error {
 		return m.convergeStorage(ctx, a, accounts)
 	})
-	if mungeErr == nil && m.Equipped != nil {
+	if mungeErr == nil && isHarmless(scriptsErr) && m.Equipped != nil {
 		m.Equipped()
 	}
-	ordered := errors.Join(hostsErr, accountsErr, sshErr, sudoErr, storageErr, m.upgrade(ctx, a), saveErr)
+	ordered := errors.Join(hostsErr, scriptsErr, accountsErr, sshErr, sudoErr, storageErr, m.upgrade(ctx, a), saveErr)
 	if ordered == nil {
 		status.Applied = a.Digest
 	}
@@ -105,6 +106,7 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 		status.Started, slurmErr = m.slurm(ctx, a, isHarmless(all))
 		all = errors.Join(all, slurmErr)
 	}
+	all = errors.Join(all, m.jobScriptFailures(ctx))
 	for _, daemon := range m.daemons() {
 		if err := daemon.TrimLog(); err != nil {
 			m.Log.Warn("trim a log", "error", err)

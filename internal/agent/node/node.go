@@ -6,6 +6,7 @@ package node
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"os"
@@ -77,6 +78,20 @@ func Claim(instanceID string) error {
 	return host.Save(path, instanceID)
 }
 
+// bootID is not the kernel's, which machines that share a kernel share too.
+func bootID() (string, error) {
+	const path = host.RunDir + "/boot.json"
+	id, err := host.Load[string](path)
+	if err != nil || id != "" {
+		return id, err
+	}
+	id = rand.Text()
+	if err := host.Save(path, id); err != nil {
+		return "", err
+	}
+	return id, nil
+}
+
 type agent struct {
 	Config
 	machine *machine
@@ -132,10 +147,18 @@ func (a *agent) listen(ctx context.Context) {
 
 func (a *agent) report(ctx context.Context) {
 	retry := patience{log: a.Log, action: "report to the head"}
+	var boot string
 	for ctx.Err() == nil {
+		if boot == "" {
+			var err error
+			if boot, err = bootID(); err != nil {
+				a.Log.Warn("name this boot", "error", err)
+			}
+		}
 		a.mu.Lock()
 		status, passed := a.status, a.passed
 		a.mu.Unlock()
+		status.Boot = boot
 		if err := a.Head.Report(ctx, status); err != nil {
 			host.Sleep(ctx, retry.failed(ctx, err))
 			continue
@@ -185,7 +208,7 @@ func (a *agent) converge(ctx context.Context) {
 			a.Log.Info("the machine is in order")
 		}
 		for range resync / watch {
-			if wait(ctx, watch, a.assigned) || !a.machine.daemonsRun() {
+			if wait(ctx, watch, a.assigned) || !a.machine.daemonsRun() || jobScriptFailed() {
 				break
 			}
 		}
