@@ -25,7 +25,11 @@ func Open(ctx context.Context, metadata Metadata, base http.RoundTripper, endpoi
 	if err != nil {
 		return nil, err
 	}
-	return store, nil
+	api, err := gcs.Service(ctx, client, endpoint)
+	if err != nil {
+		return nil, err
+	}
+	return peeking{Store: store, api: api, bucket: bucket}, nil
 }
 
 // A bearer adds the machine's token to each request.
