@@ -7,10 +7,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,9 +32,16 @@ type Runner struct {
 
 	mu     sync.Mutex
 	closed bool
-	// networks maps the instance ID of each running machine to its VPC.
-	networks map[string]string
+	// machines and heads hold those that run, by instance ID.
+	machines map[string]runningMachine
 	heads    map[string]*runningHead
+	// clusters is keyed by the directory of the head's state disk.
+	clusters map[string]*clusterState
+}
+
+type runningMachine struct {
+	network, boot string
+	gpus          int
 }
 
 type runningHead struct {
@@ -43,7 +53,7 @@ type runningHead struct {
 
 // New returns a runner with no machines.
 func New() *Runner {
-	return &Runner{networks: map[string]string{}, heads: map[string]*runningHead{}}
+	return &Runner{machines: map[string]runningMachine{}, heads: map[string]*runningHead{}, clusters: map[string]*clusterState{}}
 }
 
 // Start implements machine.Runner.
@@ -53,21 +63,21 @@ func (r *Runner) Start(spec machine.Spec) error {
 	if r.closed {
 		return fmt.Errorf("start %s: the sandbox is shutting down", spec.Name)
 	}
-	if _, running := r.networks[spec.ID]; running {
+	if _, running := r.machines[spec.ID]; running {
 		return nil
 	}
-	r.networks[spec.ID] = spec.Network
+	r.machines[spec.ID] = runningMachine{network: spec.Network, boot: rand.Text(), gpus: spec.GPUs}
 	r.announce(spec.Network)
 	if wire.Role(spec.Metadata[wire.MetaRole]) == wire.RoleHead {
 		ctx, stop := context.WithCancel(context.Background())
 		h := &runningHead{stop: stop, done: make(chan struct{}), changed: make(chan struct{}, 1)}
 		r.heads[spec.ID] = h
-		go r.runHead(ctx, spec, h)
+		go r.runHead(ctx, spec, h, r.attach(spec))
 	}
 	return nil
 }
 
-func (r *Runner) runHead(ctx context.Context, spec machine.Spec, h *runningHead) {
+func (r *Runner) runHead(ctx context.Context, spec machine.Spec, h *runningHead, state *clusterState) {
 	defer close(h.done)
 	log := slog.New(slog.NewTextHandler(&h.console, nil))
 	api := inProcess{spec.API}
@@ -77,12 +87,15 @@ func (r *Runner) runHead(ctx context.Context, spec machine.Spec, h *runningHead)
 		return
 	}
 	agents := &agents{runner: r, name: spec.Name, id: spec.ID, network: spec.Network}
+	state.Start(spec.ID)
+	scheduler := &timedScheduler{Scheduler: state.Scheduler, alarm: time.AfterFunc(0, h.wake)}
+	defer scheduler.alarm.Stop()
 	head.Run(ctx, head.Config{
 		Cluster:    spec.Metadata[wire.MetaCluster],
 		Name:       spec.Name,
 		InstanceID: spec.ID,
 		Mailbox:    store,
-		Open:       func(context.Context) (head.Scheduler, head.Agents, error) { return &scheduler{}, agents, nil },
+		Open:       func(context.Context) (head.Scheduler, head.Agents, error) { return scheduler, agents, nil },
 		Changed:    h.changed,
 		Interval:   cmp.Or(r.Interval, time.Second),
 		Resync:     wire.Heartbeat / 2,
@@ -94,28 +107,37 @@ func (r *Runner) runHead(ctx context.Context, spec machine.Spec, h *runningHead)
 // holds the lock.
 func (r *Runner) announce(network string) {
 	for id, h := range r.heads {
-		if r.networks[id] != network {
-			continue
+		if r.machines[id].network == network {
+			h.wake()
 		}
-		select {
-		case h.changed <- struct{}{}:
-		default:
-		}
+	}
+}
+
+func (h *runningHead) wake() {
+	select {
+	case h.changed <- struct{}{}:
+	default:
 	}
 }
 
 // Stop implements machine.Runner.
 func (r *Runner) Stop(id string) error {
 	r.mu.Lock()
-	network, h := r.networks[id], r.heads[id]
-	delete(r.networks, id)
+	network, h := r.machines[id].network, r.heads[id]
+	delete(r.machines, id)
 	delete(r.heads, id)
-	r.announce(network)
+	clusters := slices.Collect(maps.Values(r.clusters))
 	r.mu.Unlock()
 	if h != nil {
 		h.stop()
 		<-h.done
 	}
+	for _, state := range clusters {
+		state.Lose(id)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.announce(network)
 	return nil
 }
 
@@ -128,7 +150,7 @@ func (r *Runner) Dial(context.Context, string, int) (net.Conn, error) {
 func (r *Runner) Console(id string) ([]byte, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if _, running := r.networks[id]; !running {
+	if _, running := r.machines[id]; !running {
 		return nil, fmt.Errorf("machine %s is not running", id)
 	}
 	text := []byte("This machine is hollow: it runs no startup script.\n")
@@ -142,7 +164,7 @@ func (r *Runner) Console(id string) ([]byte, error) {
 func (r *Runner) Close() error {
 	r.mu.Lock()
 	heads := r.heads
-	r.closed, r.networks, r.heads = true, map[string]string{}, map[string]*runningHead{}
+	r.closed, r.machines, r.heads = true, map[string]runningMachine{}, map[string]*runningHead{}
 	r.mu.Unlock()
 	for _, h := range heads {
 		h.stop()

@@ -39,7 +39,7 @@ func (c *cluster) boot(t testing.TB, workers int) {
 }
 
 func (c *cluster) start(member wire.Member, network string) {
-	spec := machine.Spec{ID: member.InstanceID, Name: member.Name, Network: network, Metadata: map[string]string{
+	spec := machine.Spec{ID: member.InstanceID, Name: member.Name, Network: network, GPUs: c.orders.Hardware[member.MachineType].GPUs, Metadata: map[string]string{
 		wire.MetaCluster: "lab", wire.MetaRole: string(member.Role), wire.MetaMailbox: agenttest.Bucket,
 	}}
 	if member.Role == wire.RoleHead {
