@@ -52,15 +52,14 @@ func (d *draft) applyDefaults() {
 	d.defaultPartitions()
 	for name, v := range d.Volumes {
 		v.Kind, v.Tier = cmp.Or(v.Kind, "filestore"), currentTier(v.Tier)
-		v.DeletionProtection = v.DeletionProtection || !d.has("volumes."+name+".deletionProtection")
+		v.DeletionProtection = v.DeletionProtection || v.Existing == "" && !d.has("volumes."+name+".deletionProtection")
 		if v.MountPath != "" {
 			v.MountPath = path.Clean(v.MountPath)
 		}
 		d.Volumes[name] = v
 	}
 	for name, u := range d.Users {
-		u.Groups, u.SSHKeys = orEmpty(u.Groups), orEmpty(u.SSHKeys)
-		maps.DeleteFunc(u.Groups, func(_ string, member bool) bool { return !member })
+		u.Groups, u.SSHKeys = members(u.Groups), orEmpty(u.SSHKeys)
 		d.Users[name] = u
 	}
 }
@@ -163,6 +162,12 @@ func orEmpty[V any](m map[string]V) map[string]V {
 		return map[string]V{}
 	}
 	return m
+}
+
+// members drops the names of a set that are switched off.
+func members(set map[string]bool) map[string]bool {
+	maps.DeleteFunc(set, func(_ string, member bool) bool { return !member })
+	return orEmpty(set)
 }
 
 // asSet sorts a list whose order means nothing, and drops repeats.

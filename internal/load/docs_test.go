@@ -77,8 +77,8 @@ func fieldReference(t *testing.T) string {
 				t.Errorf("the comment on %s.%s must start with its name and give its default: %q", path, name, doc)
 			}
 			record, inner := field, path+"."+name
-			if field.key != nil {
-				record, inner = field.element, inner+".NAME"
+			for record.key != nil {
+				record, inner = record.element, inner+".NAME"
 			}
 			value := record.want
 			switch {
@@ -94,6 +94,9 @@ func fieldReference(t *testing.T) string {
 			}
 			if field.key != nil {
 				verb := map[bool]string{true: "is ", false: "has "}[field.key.choices != nil]
+				if field.element.key != nil {
+					value = "maps to " + value
+				}
 				value = "map to " + value + "; a name " + verb + field.key.want
 			}
 			label := "`" + name + "`"

@@ -114,7 +114,13 @@ func (d *draft) load(r *repo, top *shape) {
 	d.checkAccounts()
 	d.checkExtraConf()
 	d.checkSSH()
+	d.checkFirewall()
 	d.checkLoop()
+	d.checkLifecycle()
+	d.checkRollouts()
+	d.checkNodes()
+	d.checkScripts()
+	d.checkAccounting()
 }
 
 // checkFleetUntouched refuses a cluster's own files that set the fleet.

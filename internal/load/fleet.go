@@ -14,12 +14,13 @@ import (
 
 // A fleet is what the shared files say about the whole repo.
 type fleet struct {
-	Name         string                     `json:"name"`
-	Store        string                     `json:"store"`
-	MachineTypes map[string]json.RawMessage `json:"machineTypes"`
-	Limits       schema.Limits              `json:"limits"`
-	Waivers      map[string]schema.Waiver   `json:"waivers"`
-	Prices       schema.Prices              `json:"prices"`
+	Name         string                                    `json:"name"`
+	Store        string                                    `json:"store"`
+	MachineTypes map[string]json.RawMessage                `json:"machineTypes"`
+	Limits       schema.Limits                             `json:"limits"`
+	Waivers      map[string]schema.Waiver                  `json:"waivers"`
+	Prices       schema.Prices                             `json:"prices"`
+	Firewalls    map[string]map[string]schema.FirewallRule `json:"firewalls"`
 
 	positions map[string]Position
 	// types is the catalogue with the team's entries.
@@ -53,6 +54,7 @@ func loadFleet(repo *repo, top *shape) (fleet, []plan.Finding) {
 	r.checkLimits(&f, repo.clusters)
 	r.checkWaivers(&f, repo.clusters)
 	r.checkPrices(&f)
+	r.checkFirewallGroups(&f)
 	f.positions = r.positions
 	// A default must not take the place of a name that is there but unreadable.
 	if f.unsure = r.partial || plan.Denied(r.findings); !f.unsure {
@@ -69,7 +71,7 @@ func (f fleet) settings() schema.Fleet {
 	}
 	return schema.Fleet{
 		Name: f.Name, Store: f.Store, MachineTypes: own,
-		Limits: f.Limits, Waivers: f.Waivers, Prices: f.Prices, Clusters: []schema.Cluster{},
+		Limits: f.Limits, Waivers: f.Waivers, Prices: f.Prices, Firewalls: orEmpty(f.Firewalls), Clusters: []schema.Cluster{},
 	}
 }
 

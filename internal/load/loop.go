@@ -19,8 +19,12 @@ var zoneName = regexp.MustCompile(`^[A-Z][-+_A-Za-z0-9]*(/[A-Z][-+_A-Za-z0-9]*){
 func (d *draft) checkLoop() {
 	d.Loop.Drift = cmp.Or(d.Loop.Drift, schema.DriftRepair)
 	d.Loop.Freeze = orEmpty(d.Loop.Freeze)
-	for name, w := range d.Loop.Freeze {
-		at := "loop.freeze." + name
+	d.checkWindows("loop.freeze", d.Loop.Freeze)
+}
+
+func (d *draft) checkWindows(path string, windows map[string]schema.Window) {
+	for name, w := range windows {
+		at := path + "." + name
 		if !d.has(at+".timeZone") || d.unsure(at+".timeZone") {
 			w.TimeZone = "UTC"
 		}
@@ -43,7 +47,7 @@ func (d *draft) checkLoop() {
 			d.deny(at, `does not say when; set from and until, or days, such as ["sat", "sun"]`)
 		}
 		w.Days = slices.DeleteFunc(slices.Clone(week), func(day string) bool { return !slices.Contains(w.Days, day) })
-		d.Loop.Freeze[name] = w
+		windows[name] = w
 	}
 }
 

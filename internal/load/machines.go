@@ -75,7 +75,7 @@ func (d *draft) checkNetwork() {
 	// Google keeps four addresses of a subnet, and the head and login take two.
 	needed := 4 + 2
 	for _, p := range d.Pools {
-		needed += p.Size
+		needed += max(p.Size, p.MaxSize)
 	}
 	switch {
 	case err != nil || !subnet.Addr().Is4():
@@ -128,7 +128,9 @@ func checkCollisions(drafts []*draft) {
 			take("machine", d.MachineName(name, 1), "pools."+name)
 		}
 		for _, name := range sortedKeys(d.Volumes) {
-			take("volume", d.Name+"-"+name, "volumes."+name)
+			if d.Volumes[name].Existing == "" {
+				take("volume", d.Name+"-"+name, "volumes."+name)
+			}
 		}
 	}
 }

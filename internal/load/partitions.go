@@ -1,12 +1,6 @@
 package load
 
-import (
-	"fmt"
-	"regexp"
-	"strconv"
-	"strings"
-	"time"
-)
+import "strings"
 
 func (d *draft) checkPartitions() {
 	var firstDefault string
@@ -51,14 +45,8 @@ func (d *draft) checkPartitions() {
 		case p.Default:
 			firstDefault = name
 		}
-		if p.MaxTime != "" {
-			limit, problem := timeLimit(p.MaxTime)
-			if problem != "" {
-				d.deny(at+".maxTime", "%s %s", quote(p.MaxTime), problem)
-			}
-			p.MaxTime = limit
-			d.Partitions[name] = p
-		}
+		d.checkTimeLimit(at+".maxTime", &p.MaxTime)
+		d.Partitions[name] = p
 	}
 	if !sure {
 		return
@@ -71,32 +59,4 @@ func (d *draft) checkPartitions() {
 			d.warn("pools."+name, "is in no partition, so its machines run no jobs; add it to a partition's pools")
 		}
 	}
-}
-
-var leadingDays = regexp.MustCompile(`^(\d{1,5}(?:\.\d+)?)d(\d.*)?$`)
-
-// timeLimit respells a duration in hours and minutes, or says what is wrong.
-func timeLimit(text string) (limit, problem string) {
-	var days float64
-	if m := leadingDays.FindStringSubmatch(text); m != nil {
-		days, _ = strconv.ParseFloat(m[1], 64)
-		text = "0s" + m[2]
-	}
-	rest, err := time.ParseDuration(text)
-	total := time.Duration(days*24*float64(time.Hour)).Round(time.Millisecond) + rest
-	switch {
-	case err != nil:
-		return "", `is not a duration; write one like "90m", "72h" or "7d", or remove the field for no limit`
-	case total <= 0:
-		return "", "would let no job run; remove the field for no limit"
-	case total%time.Minute != 0:
-		return "", "is not a whole number of minutes, which is what Slurm counts in; round it"
-	}
-	if hours := total / time.Hour; hours > 0 {
-		limit = fmt.Sprintf("%dh", hours)
-	}
-	if minutes := total % time.Hour / time.Minute; minutes > 0 {
-		limit += fmt.Sprintf("%dm", minutes)
-	}
-	return limit, ""
 }

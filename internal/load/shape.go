@@ -151,6 +151,8 @@ func (s *shape) describe() string {
 		return "fields in braces, such as {" + example[2:] + "}"
 	case s.key != nil && s.element.fields != nil:
 		return "named entries in braces, such as {NAME: {...}}"
+	case s.key != nil && s.element.key != nil:
+		return "named groups in braces, such as {GROUP: {NAME: {...}}}"
 	case s.key != nil:
 		return "named entries in braces, such as {NAME: VALUE}, where each value is " + s.element.want
 	case s.element != nil:

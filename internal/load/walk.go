@@ -183,6 +183,10 @@ func (r *reading) readSingle(path string, v cue.Value, s *shape) any {
 	}
 	single := s.verdict != nil
 	if single && x != nil && s.allows(x) {
+		// Go holds a field that may be a number or text as text.
+		if s.value.IncompleteKind() == cue.IntKind|cue.StringKind {
+			return fmt.Sprint(x)
+		}
 		return x
 	}
 	advice := "it must be " + s.describe()

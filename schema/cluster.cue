@@ -1,0 +1,163 @@
+package schema
+
+// A Cluster is one directory under clusters/, which gives it its name.
+#Cluster: {
+	// state is what the cluster should be. Default: "running". Terminating waits
+	// for running jobs, then releases all but the volumes and their network. It
+	// cannot be undone.
+	state?: "running" | "terminated"
+	// gcp places the cluster on Google Cloud.
+	gcp?: #GCP @needed()
+	// head is the machine that runs Slurm's controller. Default: as its fields
+	// say.
+	head?: #Head
+	// login is the machine that users reach by SSH. Default: as its fields say.
+	login?: #Login
+	// pools are the sets of identical machines that run jobs. A cluster needs at
+	// least one, and none may be named head or login. Adding one applies in place;
+	// removing one drains its nodes and removes their machines.
+	pools?: {[#Name]: #Pool} @needed()
+	// partitions are Slurm's queues. Default: one default partition, main, that
+	// holds every pool. Changes apply in place; one that is removed takes no new
+	// jobs, and goes when it is empty.
+	partitions?: [#PartitionName]: #Partition
+	// volumes are file systems that every machine mounts. One that the cluster
+	// makes is named CLUSTER-KEY in the cloud, and the key state is reserved.
+	// Default: none, and the head shares /home from its state disk. Mounts change
+	// in place; removing an entry never deletes its data.
+	volumes?: [#Name]: #Volume
+	// users have an account on every machine, by login name. Default: none.
+	// Changes apply in place.
+	users?: [#AccountName]: #User
+	// groups are Unix groups on every machine. Each user also has a group of
+	// their own, with their name and a GID equal to their UID. Default: none.
+	// Changes apply in place.
+	groups?: [#AccountName]: #Group
+	// slurm holds settings of the scheduler itself. Default: none.
+	slurm?: #Slurm
+	// ssh says who else can reach the machines' sshd. Default: only the cluster's
+	// own network and Identity-Aware Proxy.
+	ssh?: #SSH
+	// loop says how muster serve and muster reconcile treat the cluster. A manual
+	// apply ignores it. Default: as its fields say.
+	loop?: #Loop
+	// firewall lets more traffic in to the machines. Default: none.
+	firewall?: #Firewall
+	// nodes holds what is said of single workers, by full name, such as
+	// lab-gpu-003. Default: none.
+	nodes?: [#Name]: #Node
+	// lifecycleScript runs as root on every machine: at each boot, before the
+	// machine counts as ready, and again when its text changes. It must be safe to
+	// repeat. Default: none. A change applies in place.
+	lifecycleScript?: #Script
+	// maintenance holds the windows in which machines may be replaced. Default:
+	// none, and they may be at any time. Changing it replaces nothing.
+	maintenance?: [#Name]: #Window
+	// createDeadline is how long a new cluster has to come up. If its head, or
+	// every pool, has not by then, it is Failed and its machines are released.
+	// Default: "3h". It has no effect on a cluster that has come up.
+	createDeadline?: #Duration
+	// forceTerminate lets a termination end running jobs. It is refused unless
+	// state is "terminated". Default: false.
+	forceTerminate?: bool
+}
+
+// Loop says how the scheduled loop treats a cluster. Changing it disturbs no
+// machine.
+#Loop: {
+	// drift says what is done about changes made outside muster. Default: "repair".
+	drift?: "repair" | "report"
+	// suspend makes the loop leave the cluster alone. Default: false.
+	suspend?: bool
+	// freeze holds the windows in which the loop holds edits back, except the
+	// removal of a user, a key, a group membership or sudo. Default: none.
+	freeze?: [#Name]: #Window
+}
+
+// A Window is one stretch of time, with from and until, or one that comes back
+// each week, with days.
+#Window: {
+	// from is when a single window opens. Default: none.
+	from?: #Moment
+	// until is when a single window closes. Default: none.
+	until?: #Moment
+	// days are those on which a weekly window opens. Default: none.
+	days?: [...#Day]
+	// start is when it opens on each of those days. Default: "00:00".
+	start?: #Clock
+	// end is when it closes, on the next day unless that is after start. Default:
+	// "00:00", the midnight that ends the day.
+	end?: #Clock
+	// timeZone is that of start and end, and of a from or until that has no
+	// offset. Default: "UTC".
+	timeZone?: string @want("an IANA time zone, such as \"Europe/Paris\"")
+}
+
+// GCP places a cluster on Google Cloud.
+#GCP: {
+	// project is the ID of the project that holds the cluster. A change is
+	// refused.
+	project!: =~"^([-.a-z0-9]+:)?[a-z]([-a-z0-9]{0,28}[a-z0-9])?$" @want("a project ID, such as \"acme-ml\"")
+	// zone holds every machine of the cluster. A change is refused.
+	zone!: #Zone
+	// cidr is the range of the cluster's own subnet. It must be private, and
+	// hold every machine and the four addresses that Google keeps. Default:
+	// "10.0.0.0/16". A change is refused.
+	cidr?: string @want("an IPv4 range, such as \"10.0.0.0/16\"")
+	// network names an existing VPC of the project, in which the cluster makes its
+	// subnet, so cidr must overlap no other there. Default: none, and the cluster
+	// makes a VPC of its own. A change is refused.
+	network?: =~"^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$" @want("the bare name of a VPC network in the cluster's project")
+}
+
+// A Volume is a file system that every machine mounts.
+#Volume: {
+	// kind is the service that provides it. Default: "filestore".
+	kind?: "filestore"
+	// tier is Filestore's service tier. STANDARD and PREMIUM are older names for
+	// BASIC_HDD and BASIC_SSD. Default: none; it is needed unless existing is set.
+	// A change is refused.
+	tier?: #Tier
+	// sizeGiB is its capacity, which must fit the tier. Default: none; it is
+	// needed unless existing is set. Growing it applies in place.
+	sizeGiB?: #Positive
+	// mountPath is where it is mounted. It may not be one of the system's own
+	// directories. A change applies in place.
+	mountPath!: =~"^/[-_./A-Za-z0-9]*$" @want("an absolute path of letters, digits, dots, hyphens and underscores, such as \"/data\"")
+	// deletionProtection keeps the volume from being deleted. Default: true. A
+	// change applies in place.
+	deletionProtection?: bool
+	// existing names a Filestore instance in the cluster's project and network,
+	// which is mounted and never made, changed or deleted. It takes the place of
+	// tier, sizeGiB and deletionProtection. Default: none.
+	existing?: =~"^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$" @want("the bare name of a Filestore instance in the cluster's project")
+}
+
+// A User has an account on every machine.
+#User: {
+	// uid owns the user's files, so no two users may share one. A change is
+	// refused.
+	uid!: #ID
+	// email says whom the account belongs to. Default: none. A change applies in
+	// place.
+	email?: =~"^([^\\s\\pC@:,]+@[^\\s\\pC@:,]+)?$" @want("an address such as \"ada@example.com\"")
+	// groups holds true for each group that the user is in. Default: none.
+	// Changes apply in place.
+	groups?: [#AccountName]: bool
+	// sshKeys holds public keys, each one line of a .pub file with no options,
+	// under a label such as laptop. Default: none. Changes apply in place.
+	sshKeys?: {[#KeyLabel]: string} @want("one line of a .pub file, in quotes")
+	// sudo lets the user run anything as root on every machine, with no password,
+	// and log in to the head. Default: false. A change applies in place.
+	sudo?: bool
+	// disabled logs the user out and keeps them out. Their files and jobs stay.
+	// Default: false. A change applies in place.
+	disabled?: bool
+}
+
+// A Group is a Unix group on every machine.
+#Group: {
+	// gid differs from every other GID and from every user's UID. A change is
+	// refused.
+	gid!: #ID
+}

@@ -1,0 +1,71 @@
+package schema
+
+// A MachineType is one entry of the catalogue. Policies judge a machine by
+// these facts, never by its name. Changing one disturbs no machine, unless it
+// changes a pool's default image or boot disk.
+#MachineType: {
+	// cpus counts its vCPUs.
+	cpus!: #Positive
+	// memoryMiB is its nominal memory. CUE reads 64Ki as 64 × 1024.
+	memoryMiB!: #Positive
+	// family is the name that findings use. Default: the type's name up to its
+	// first hyphen, in capitals.
+	family?: string
+	// arch is its architecture. Default: "amd64".
+	arch?: "amd64" | "arm64"
+	// threadsPerCore divides cpus. Default: 2, or 1 on arm64 or when cpus is odd.
+	threadsPerCore?: int & >=1 & <=2 @want("1 or 2")
+	// gpus counts its GPUs. Default: 0.
+	gpus?: #Count
+	// accelerator is Google's name for the GPU, such as "nvidia-l4". Default:
+	// none.
+	accelerator?: #Word
+	// gpuType is Slurm's name for the GPU, as in --gres=gpu:l4:1. Default:
+	// accelerator without "nvidia-", or "gpu".
+	gpuType?: #Word
+	// gpuMemoryGiB is the memory of one GPU. Default: 0.
+	gpuMemoryGiB?: #Count
+	// localSSDGiB is the Local SSD that always comes with it. Default: 0.
+	localSSDGiB?: int & >=0 & <=1Gi @want("a whole number, 0 or more")
+	// cpuPlatform is the one platform that it runs on. Default: any.
+	cpuPlatform?: string
+	// bootDiskTypes lists what it can boot from, the default first. Default: any,
+	// and "pd-balanced" is used; "hyperdisk-balanced" with hyperdiskOnly.
+	bootDiskTypes?: [...#DiskType]
+	// models lists the capacity models that it is offered by. Default: any.
+	models?: [...#Model]
+	// zones lists where it is known to be offered. Default: anywhere.
+	zones?: [...#Zone]
+	// confidentialType is the confidential computing technology that it offers.
+	// Default: none.
+	confidentialType?: "" | "SEV" | "SEV_SNP" | "TDX"
+	// confidentialZones lists where it can be confidential. Default: anywhere.
+	confidentialZones?: [...#Zone]
+	// hyperdiskOnly says that it takes no Persistent Disk. Default: false.
+	hyperdiskOnly?: bool
+	// noRegionalDisk says that it takes no regional Persistent Disk. Default:
+	// false.
+	noRegionalDisk?: bool
+	// noWindows says that it takes no Windows image. Default: false.
+	noWindows?: bool
+	// noSoleTenancy says that it cannot run on sole-tenant nodes. Default: false.
+	noSoleTenancy?: bool
+	// noLiveMigration says that host maintenance stops it. Default: true when it
+	// has GPUs.
+	noLiveMigration?: bool
+	// fixedType says that a machine cannot change to or from this type without
+	// being replaced. Default: false.
+	fixedType?: bool
+	// domainSize is how many machines share an NVLink domain. Default: 0.
+	domainSize?: #Count
+	// home is the smallest Filestore recommended for /home. Default: none.
+	home?: #HomeGuidance
+}
+
+// HomeGuidance is the smallest Filestore recommended for /home.
+#HomeGuidance: {
+	// tier is the recommended service tier.
+	tier!: #Tier
+	// sizeGiB is the recommended capacity.
+	sizeGiB!: #Positive
+}

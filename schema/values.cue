@@ -1,0 +1,54 @@
+package schema
+
+#Model:    "on-demand" | "spot" | "flex-start" | "reservation"
+#Tier:     "BASIC_HDD" | "BASIC_SSD" | "HIGH_SCALE_SSD" | "ZONAL" | "REGIONAL" | "ENTERPRISE" | "STANDARD" | "PREMIUM"
+#DiskType: "pd-standard" | "pd-balanced" | "pd-ssd" | "pd-extreme" | "hyperdisk-balanced" |
+	"hyperdisk-balanced-high-availability" | "hyperdisk-extreme" | "hyperdisk-ml" | "hyperdisk-throughput"
+
+#Name: =~"^[a-z]([-a-z0-9]{0,61}[a-z0-9])?$" @want("up to 63 lowercase letters, digits and hyphens, starting with a letter and not ending in a hyphen")
+
+#SlurmName: =~"^[a-z][-_a-z0-9]{0,62}$" @want("up to 63 lowercase letters, digits, hyphens and underscores, starting with a letter")
+
+#PartitionName: =~"^[A-Za-z0-9][-_A-Za-z0-9]{0,62}$" @want("up to 63 letters, digits, hyphens and underscores")
+
+#AccountName: =~"^[a-z_][-_.a-z0-9]{0,31}$" @want("up to 32 lowercase letters, digits, dots, hyphens and underscores, starting with a letter")
+
+#KeyLabel: =~"^[^\\pC]{1,128}$" @want("up to 128 characters on one line")
+
+#LabelKey: =~"^[\\p{Ll}\\p{Lo}][-_\\p{Ll}\\p{Lo}\\pN]{0,62}$" @want("up to 63 lowercase letters, digits, hyphens and underscores, starting with a letter")
+
+#LabelValue: =~"^[-_\\p{Ll}\\p{Lo}\\pN]{0,63}$" @want("up to 63 lowercase letters, digits, hyphens and underscores, in quotes")
+
+#Zone: =~"^[a-z]+-[a-z]+[0-9]+-[a-z][a-z0-9]*$" @want("a zone, such as \"us-central1-a\"")
+
+#Word: =~"^[-_a-z0-9]*$" @want("lowercase letters, digits, hyphens and underscores")
+
+#MachineTypeName: string @want("the name of a machine type, such as \"a3-highgpu-8g\"")
+
+#Image: string @want("an image, such as \"projects/P/global/images/family/NAME\"")
+
+#Day: "mon" | "tue" | "wed" | "thu" | "fri" | "sat" | "sun"
+
+#Clock: =~"^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$" @want("a time of day in quotes, such as \"18:00\"")
+
+#Duration: string @want("a duration in quotes, such as \"90m\", \"72h\" or \"7d\"")
+
+#Script: string @want("the text of a script in quotes, up to 64 KiB")
+
+#Allowance: int & >=0 & <=50000 | =~"^([0-9]{1,4}|[1-4][0-9]{4}|50000|([0-9]{1,2}|100)%)$" @want("a whole number of machines, such as 3, or a share up to \"100%\", such as \"10%\"")
+
+#GPULimit: int & >=1 & <=1000000 @want("a whole number from 1 to 1000000")
+
+#Moment: string @want("a time in quotes, such as \"2027-03-01T18:00:00Z\", \"2027-03-01T18:00\" or \"2027-03-01\"")
+
+#TypePattern: =~"^[A-Za-z0-9*]([-A-Za-z0-9* ]{0,61}[A-Za-z0-9*])?$" @want("a machine type or family, such as \"a3-highgpu-8g\", \"A3 Ultra\" or \"n2-*\"")
+
+#Budget: int & >=1 & <=1000000000000 @want("a whole number of US dollars a month, 1 or more")
+
+#Price: number & >0 & <=1000000 @want("a number of US dollars above 0, such as 0.17")
+
+#Count: int & >=0 & <=50000 @want("a whole number from 0 to 50000")
+
+#Positive: int & >=1 & <=1Gi @want("a whole number from 1 to 1073741824")
+
+#ID: int & >=1000 & <=2147483647 @want("a whole number from 1000 to 2147483647 (lower ones are the system's)")
