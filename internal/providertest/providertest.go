@@ -15,7 +15,7 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-// Run builds a cluster that does not exist yet through the provider alone, with
+// Run builds a new cluster and removes it again through the provider alone, with
 // no planner, and checks the contract of providers.Provider on the way.
 func Run(t *testing.T, provider providers.Provider, cluster schema.Cluster) {
 	s := suite{t, provider, cluster}
@@ -60,6 +60,8 @@ func Run(t *testing.T, provider providers.Provider, cluster schema.Cluster) {
 		t.Fatal(err)
 	}
 	storetest.Run(t, mailbox)
+	s.replaceMachines()
+	s.removeAll()
 }
 
 type suite struct {
@@ -109,15 +111,31 @@ func (s suite) create(i int) {
 
 func (s suite) finish(c plan.Change, mustSucceed bool) {
 	s.t.Helper()
-	c.Kind, c.Name, c.Pool, c.Disruption = c.Desired.Kind, c.Desired.Name, c.Desired.Pool, plan.None
-	result := s.provider.Start(s.t.Context(), s.cluster, []plan.Change{c})[0]
+	if err := s.try(c); mustSucceed && err != nil {
+		s.t.Fatalf("%s %v: %v", c.Action, subject(c).Ref, err)
+	}
+}
+
+func subject(c plan.Change) *plan.Resource {
+	if c.Desired != nil {
+		return c.Desired
+	}
+	return c.Actual
+}
+
+// try carries a change out to its end.
+func (s suite) try(c plan.Change) error {
+	c.Kind, c.Name, c.Pool = subject(c).Kind, subject(c).Name, subject(c).Pool
+	cluster := s.cluster
+	if c.Desired == nil {
+		cluster = schema.Cluster{Name: cluster.Name, Fleet: cluster.Fleet}
+	}
+	result := s.provider.Start(s.t.Context(), cluster, []plan.Change{c})[0]
 	for result.Operation != "" {
 		time.Sleep(10 * time.Millisecond)
 		result = s.provider.Poll(s.t.Context(), result.Operation)
 	}
-	if mustSucceed && result.Err != nil {
-		s.t.Fatalf("%s %s %s: %v", c.Action, c.Kind, c.Name, result.Err)
-	}
+	return result.Err
 }
 
 func byRef(resources []plan.Resource) map[plan.Ref]plan.Resource {

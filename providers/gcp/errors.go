@@ -31,7 +31,8 @@ func (f failure) Is(target error) bool {
 		return false
 	}
 	switch f.reason {
-	case "quotaExceeded", "QUOTA_EXCEEDED", "RESOURCE_EXHAUSTED", "RATE_LIMIT_EXCEEDED", "RESOURCE_NOT_READY":
+	case "quotaExceeded", "QUOTA_EXCEEDED", "RESOURCE_EXHAUSTED", "RATE_LIMIT_EXCEEDED", "RESOURCE_NOT_READY",
+		"resourceInUseByAnotherResource", "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE":
 		return false
 	}
 	refusal := f.status == http.StatusBadRequest || f.status == http.StatusUnauthorized ||

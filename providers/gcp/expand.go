@@ -2,10 +2,7 @@ package gcp
 
 import (
 	"context"
-	"fmt"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/schema"
@@ -50,44 +47,4 @@ func (e expansion) find(ref plan.Ref) plan.Resource {
 		}
 	}
 	return plan.Resource{}
-}
-
-// Start implements providers.Provider.
-func (p *Provider) Start(ctx context.Context, _ schema.Cluster, changes []plan.Change) []providers.Result {
-	results := make([]providers.Result, len(changes))
-	var calls errgroup.Group
-	calls.SetLimit(parallelCalls)
-	bulk := map[string][]int{}
-	for i, c := range changes {
-		switch {
-		case c.Disruption != plan.None || c.Desired == nil:
-			results[i].Err = fmt.Errorf("%w: the provider cannot %s a %s", providers.ErrRefused, c.Action, c.Kind)
-		case c.Action == plan.Create && c.Desired.Batched:
-			bulk[c.Pool] = append(bulk[c.Pool], i)
-		default:
-			calls.Go(func() error {
-				operation, err := c.Desired.Native.(recipe).start(ctx, p, c)
-				results[i] = providers.Result{Operation: operation, Err: explain(err)}
-				return nil
-			})
-		}
-	}
-	for _, pool := range bulk {
-		for batch := range slices.Chunk(pool, bulkLimit) {
-			calls.Go(func() error {
-				names := make([]string, len(batch))
-				for j, i := range batch {
-					names[j] = changes[i].Name
-				}
-				desired := changes[batch[0]].Desired
-				operation, err := desired.Native.(machineRecipe).insertMany(ctx, p, desired.Agent, names)
-				for _, i := range batch {
-					results[i] = providers.Result{Operation: operation, Err: explain(err)}
-				}
-				return nil
-			})
-		}
-	}
-	_ = calls.Wait()
-	return results
 }

@@ -28,7 +28,7 @@ func (e expansion) expandVolumes() []plan.Resource {
 			Needs:   []plan.Ref{e.subnet()},
 			Fields:  filestoreFields(volume, e.network().Name),
 			Uses:    filestoreUses(e.GCP.Project, e.GCP.Region(), volume),
-			InPlace: map[string]plan.Disruption{"deletionProtection": plan.None},
+			InPlace: map[string]plan.Disruption{protection: plan.None},
 		}
 		if resizable(volume.Tier, e.actualSize(r.Ref), volume.SizeGiB) {
 			r.InPlace["sizeGiB"] = plan.None
@@ -62,7 +62,7 @@ func resizable(tier string, from, to int64) bool {
 func filestoreFields(volume schema.Volume, network string) map[string]string {
 	return map[string]string{
 		"tier": volume.Tier, "sizeGiB": itoa(volume.SizeGiB), "network": network,
-		"deletionProtection": strconv.FormatBool(volume.DeletionProtection),
+		protection: strconv.FormatBool(volume.DeletionProtection),
 	}
 }
 
@@ -84,7 +84,7 @@ func (r filestoreRecipe) start(ctx context.Context, p *Provider, c plan.Change) 
 	if c.Action == plan.Update {
 		var mask []string
 		for _, field := range c.Fields {
-			mask = append(mask, map[string]string{"sizeGiB": "file_shares", "deletionProtection": "deletion_protection_enabled"}[field.Name])
+			mask = append(mask, map[string]string{"sizeGiB": "file_shares", protection: "deletion_protection_enabled"}[field.Name])
 		}
 		// The whole share is replaced, so it keeps any export options set by hand.
 		share := *c.Actual.Native.(observedFilestore).share
@@ -101,10 +101,41 @@ func (r filestoreRecipe) start(ctx context.Context, p *Provider, c plan.Change) 
 			return "", nil
 		}
 	}
+	return startedFilestore(op, err)
+}
+
+func startedFilestore(op *file.Operation, err error) (string, error) {
 	if err != nil {
 		return "", err
 	}
 	return filestoreOperation + op.Name, nil
+}
+
+// sameFilestore reads the instance that was observed, as it is now.
+func (p *Provider) sameFilestore(ctx context.Context, actual *plan.Resource) (*file.Instance, error) {
+	project, location := place(actual.Ref)
+	instance, err := p.filestore.Projects.Locations.Instances.Get("projects/" + project + "/locations/" + location + "/instances/" + actual.Name).Context(ctx).Do()
+	if err == nil && instance.CreateTime != actual.ID {
+		return nil, errSucceeded
+	}
+	return instance, err
+}
+
+func (p *Provider) unprotectFilestore(ctx context.Context, actual *plan.Resource) (string, error) {
+	instance, err := p.sameFilestore(ctx, actual)
+	if err != nil || !instance.DeletionProtectionEnabled {
+		return "", err
+	}
+	return startedFilestore(p.filestore.Projects.Locations.Instances.Patch(instance.Name, &file.Instance{}).
+		UpdateMask("deletion_protection_enabled").Context(ctx).Do())
+}
+
+func (p *Provider) removeFilestore(ctx context.Context, actual *plan.Resource) (string, error) {
+	instance, err := p.sameFilestore(ctx, actual)
+	if err != nil || instance.State == "DELETING" {
+		return "", err
+	}
+	return startedFilestore(p.filestore.Projects.Locations.Instances.Delete(instance.Name).Context(ctx).Do())
 }
 
 func (p *Provider) pollFilestore(ctx context.Context, name string) (done bool, outcome, err error) {
@@ -166,7 +197,9 @@ func (s *survey) addFilestore(instance *file.Instance) {
 	r := plan.Resource{
 		Ref: s.ref(plan.Volume, parent, name), ID: instance.CreateTime, Native: observedFilestore{share, network.ReservedIpRange},
 		Fields: filestoreFields(volume, last(network.Network)), Uses: filestoreUses(s.project, region, volume),
+		Created: timeOf(instance.CreateTime),
 	}
+	s.lodge(s.networkURL(network.Network), instance.Labels, r.Ref, network.ReservedIpRange)
 	if len(network.IpAddresses) > 0 {
 		r.Address = network.IpAddresses[0] + ":/" + share.Name
 	}

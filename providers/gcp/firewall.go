@@ -87,9 +87,10 @@ func (r firewallRecipe) start(ctx context.Context, p *Provider, c plan.Change) (
 }
 
 func (s *survey) listFirewalls(ctx context.Context) error {
-	it := s.firewalls.List(masked(ctx, "items(name,description,sourceRanges,sourceTags,targetTags,allowed,disabled)"),
+	it := s.firewalls.List(masked(ctx, "items(name,description,network,sourceRanges,sourceTags,targetTags,allowed,disabled)"),
 		&computepb.ListFirewallsRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(rule *computepb.Firewall) {
+		s.lodge(rule.GetNetwork(), described(rule.GetDescription()), s.ref(plan.Firewall, "", rule.GetName()), "")
 		s.add(described(rule.GetDescription()), plan.Resource{
 			Ref: s.ref(plan.Firewall, "", rule.GetName()), Fields: firewallFields(rule), Native: observed{collection: "firewalls"},
 		})

@@ -48,6 +48,7 @@ type Provider struct {
 	firewalls    *compute.FirewallsClient
 	addresses    *compute.AddressesClient
 	reservations *compute.ReservationsClient
+	images       *compute.ImagesClient
 	globalOps    *compute.GlobalOperationsClient
 	regionOps    *compute.RegionOperationsClient
 	zoneOps      *compute.ZoneOperationsClient
@@ -87,6 +88,7 @@ func New(ctx context.Context, o Options) (*Provider, error) {
 	p.firewalls = build(&b, compute.NewFirewallsRESTClient)
 	p.addresses = build(&b, compute.NewAddressesRESTClient)
 	p.reservations = build(&b, compute.NewReservationsRESTClient)
+	p.images = build(&b, compute.NewImagesRESTClient)
 	p.globalOps = build(&b, compute.NewGlobalOperationsRESTClient)
 	p.regionOps = build(&b, compute.NewRegionOperationsRESTClient)
 	p.zoneOps = build(&b, compute.NewZoneOperationsRESTClient)

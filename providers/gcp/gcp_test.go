@@ -79,19 +79,6 @@ func TestAnotherProcessSeesAnOperationThatItDidNotStart(t *testing.T) {
 	}
 }
 
-func TestTheProviderStartsNothingDisruptive(t *testing.T) {
-	provider, cluster := sandboxed(t, cloud.Options{Instant: true}), lab()
-	desired := provider.Expand(cluster, providers.Inventory{})[0]
-	for _, result := range provider.Start(t.Context(), cluster, []plan.Change{
-		{Action: plan.Replace, Disruption: plan.Release, Desired: &desired, Actual: &desired},
-		{Action: plan.Delete, Disruption: plan.Destroy, Actual: &desired},
-	}) {
-		if !errors.Is(result.Err, providers.ErrRefused) {
-			t.Errorf("got %+v", result)
-		}
-	}
-}
-
 func TestOnlyWhatNeedsAPersonIsRefused(t *testing.T) {
 	for f, refused := range map[failure]bool{
 		{status: 403, reason: "forbidden"}:                    true,

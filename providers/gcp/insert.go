@@ -1,13 +1,13 @@
 package gcp
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -34,11 +34,8 @@ type machineRecipe struct {
 	role  wire.Role
 	pool  string
 	shape schema.Pool
-	// image is the shape's, or the one image that its family is pinned to.
-	image string
-	// reserved is set when the shape's reservation exists, and dense when it binds
-	// its machines.
-	reserved, dense bool
+	// reservation is the shape's, if it has one and that exists.
+	reservation *computepb.Reservation
 	// address is reserved for the head and the login node, and empty for others.
 	address, headAddress string
 }
@@ -57,13 +54,13 @@ func (s site) bulkID(pool string) *string {
 
 // insertMany takes as many of the machines as the cloud can give. With a higher
 // minimum, a shortfall would hand back the scarce ones already granted.
-func (r machineRecipe) insertMany(ctx context.Context, p *Provider, agent string, names []string) (string, error) {
-	if name := r.shape.Capacity.Reservation; name != "" && !r.reserved {
+func (r machineRecipe) insertMany(ctx context.Context, p *Provider, desired *plan.Resource, names []string) (string, error) {
+	if name := r.shape.Capacity.Reservation; name != "" && r.reservation == nil {
 		// Google's own answer would be about the provisioning model, which follows from it.
-		return "", fmt.Errorf("%w: project %s has no reservation %s in %s", providers.ErrRefused, r.GCP.Project, name, r.GCP.Zone)
+		return "", fmt.Errorf("%w: %s", providers.ErrRefused, r.noReservation(name))
 	}
 	request := &computepb.BulkInsertInstanceResource{
-		Count: new(int64(len(names))), MinCount: new(int64(1)), InstanceProperties: r.properties(agent),
+		Count: new(int64(len(names))), MinCount: new(int64(1)), InstanceProperties: r.properties(desired),
 		PerInstanceProperties: map[string]*computepb.BulkInsertInstanceResourcePerInstanceProperties{},
 	}
 	for _, name := range names {
@@ -78,7 +75,7 @@ func (r machineRecipe) start(ctx context.Context, p *Provider, c plan.Change) (s
 	if c.Action == plan.Update {
 		return r.update(ctx, p, c)
 	}
-	from := r.properties(c.Desired.Agent)
+	from := r.properties(c.Desired)
 	// A single insert takes URLs where a bulk insert takes bare names.
 	from.Disks[0].InitializeParams.DiskType = new(link(r.zonal("", r.shape.BootDisk.Type), "diskTypes"))
 	instance := &computepb.Instance{
@@ -115,13 +112,8 @@ func (r machineRecipe) update(ctx context.Context, p *Provider, c plan.Change) (
 			},
 		}))
 	}
-	// Start has no precondition, and the name may have changed hands.
-	current, err := p.instances.Get(ctx, &computepb.GetInstanceRequest{Project: r.GCP.Project, Zone: r.GCP.Zone, Instance: c.Name})
-	if err != nil {
+	if err := p.sameMachine(ctx, c.Actual); err != nil {
 		return "", err
-	}
-	if strconv.FormatUint(current.GetId(), 10) != c.Actual.ID {
-		return "", errors.New("another machine has taken its name since the plan was made")
 	}
 	return started(p.instances.Start(ctx, &computepb.StartInstanceRequest{
 		Project: r.GCP.Project, Zone: r.GCP.Zone, Instance: c.Name, RequestId: changeID(c),
@@ -129,20 +121,25 @@ func (r machineRecipe) update(ctx context.Context, p *Provider, c plan.Change) (
 }
 
 // properties describes a machine with no service account and no external address.
-func (r machineRecipe) properties(agent string) *computepb.InstanceProperties {
+func (r machineRecipe) properties(desired *plan.Resource) *computepb.InstanceProperties {
 	marks := r.marks()
 	if r.pool != "" {
 		marks[labelPool] = r.pool
 	}
+	image := cmp.Or(desired.Pinned["image"], r.shape.Image)
+	named := image
+	if strings.Contains(r.shape.Image, "/images/family/") {
+		named = r.shape.Image
+	}
 	boot := &computepb.AttachedDiskInitializeParams{
-		SourceImage: &r.image, DiskType: &r.shape.BootDisk.Type, DiskSizeGb: &r.shape.BootDisk.SizeGiB, Labels: marks,
+		SourceImage: &image, DiskType: &r.shape.BootDisk.Type, DiskSizeGb: &r.shape.BootDisk.SizeGiB, Labels: marks,
 	}
 	for _, zone := range r.shape.BootDisk.ReplicaZones {
 		boot.ReplicaZones = append(boot.ReplicaZones, container(r.GCP.Project+"/"+zone))
 	}
 	properties := &computepb.InstanceProperties{
-		MachineType: &r.shape.MachineType, Description: new(r.description(imageWord + "=" + r.shape.Image)),
-		Labels: relabel(marks, r.shape.Labels), Metadata: r.metadata(agent),
+		MachineType: &r.shape.MachineType, Description: new(r.description(imageWord + "=" + named)),
+		Labels: relabel(marks, r.shape.Labels), Metadata: r.metadata(desired.Agent),
 		Disks:             []*computepb.AttachedDisk{{Boot: new(true), AutoDelete: new(true), InitializeParams: boot}},
 		NetworkInterfaces: []*computepb.NetworkInterface{{Subnetwork: new(link(r.subnet(), "subnetworks"))}},
 	}
@@ -196,7 +193,7 @@ func (r machineRecipe) provisioning() (*computepb.Scheduling, *computepb.Reserva
 			ConsumeReservationType: new("SPECIFIC_RESERVATION"),
 			Key:                    new("compute.googleapis.com/reservation-name"), Values: []string{r.shape.Capacity.Reservation},
 		}
-		if r.dense {
+		if r.reservation.GetDeploymentType() == "DENSE" {
 			bind("RESERVATION_BOUND", "DELETE", true)
 		}
 	}

@@ -43,14 +43,14 @@ func (e expansion) expandMachines() []plan.Resource {
 
 func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name string) plan.Resource {
 	recipe := machineRecipe{
-		site: e.site, role: role, pool: pool, shape: shape, image: shape.Image,
+		site: e.site, role: role, pool: pool, shape: shape, reservation: e.reservation(shape),
 		headAddress: e.find(e.address(e.HeadName())).Address, address: e.find(e.address(name)).Address,
 	}
-	recipe.dense, recipe.reserved = e.survey.dense[e.GCP.Zone+"/"+shape.Capacity.Reservation]
 	r := plan.Resource{
 		Ref: e.zonal(plan.Machine, name), Fields: machineFields(shape),
 		Needs:   []plan.Ref{e.subnet(), e.nat(), e.internal(), e.address(e.HeadName())},
-		InPlace: map[string]plan.Disruption{"labels": plan.None, "machineType": plan.Restart},
+		InPlace: map[string]plan.Disruption{"labels": plan.None},
+		Scarce:  e.MachineTypes[shape.MachineType].GPUs > 0 && shape.Capacity.Model != schema.ModelReservation,
 	}
 	// A new cluster pays for no machine until its volumes exist, which can take
 	// an hour, nor until its head can start. Later, a new volume holds back nothing.
@@ -60,32 +60,11 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 			r.Needs = append(r.Needs, e.volume(key))
 		}
 	}
-	for _, sibling := range e.actual {
-		if sibling.Kind != plan.Machine || sibling.Pool != pool || pool == "" && sibling.Name != name {
-			continue
-		}
-		// An image family moves on; new machines get the image that their pool runs.
-		if resolved := sibling.Aliases["image"]; sibling.Fields["image"] == shape.Image && resolved != "" {
-			recipe.image = resolved
-		}
-		if from := sibling.Fields["machineType"]; from != shape.MachineType && !e.retypable(from, shape.MachineType) {
-			delete(r.InPlace, "machineType")
-		}
+	if reason := cmp.Or(e.unusableImage(shape), e.unusableReservation(shape)); reason != "" {
+		r.Absent, r.Aliases = true, map[string]string{"absent": reason}
 	}
 	r.Native, r.Batched = recipe, recipe.inBulk()
 	return r
-}
-
-// retypable reports whether a stopped machine can change between two types.
-func (e expansion) retypable(from, to string) bool {
-	before, known := e.MachineTypes[from]
-	if !known {
-		before, known = schema.Catalogue()[from]
-	}
-	after := e.MachineTypes[to]
-	// Google retypes a GPU machine only within its family.
-	sameKind := before.Family == after.Family || before.GPUs == 0 && after.GPUs == 0 && before.Arch == after.Arch
-	return known && sameKind && !before.FixedType && !after.FixedType
 }
 
 func machineFields(shape schema.Pool) map[string]string {
@@ -113,15 +92,19 @@ func machineFields(shape schema.Pool) map[string]string {
 
 func (s *survey) listMachines(ctx context.Context) error {
 	const fields = "name,id,zone,status,description,machineType,labels,labelFingerprint,minCpuPlatform," +
-		"networkInterfaces(networkIP),disks(boot,source),scheduling(provisioningModel,nodeAffinities)," +
-		"reservationAffinity,confidentialInstanceConfig"
+		"networkInterfaces(networkIP,subnetwork,accessConfigs),disks(boot,source),scheduling(provisioningModel,nodeAffinities)," +
+		"reservationAffinity,confidentialInstanceConfig,creationTimestamp,guestAccelerators(acceleratorCount)"
 	it := s.instances.AggregatedList(maskedAggregate(ctx, "instances", fields), &computepb.AggregatedListInstancesRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.InstancesScopedListPair) {
 		for _, instance := range scope.Value.GetInstances() {
+			ref := s.ref(plan.Machine, instance.GetZone(), instance.GetName())
 			if s.owns(instance.GetLabels()) {
 				s.machines = append(s.machines, instance)
 			} else {
-				s.add(nil, plan.Resource{Ref: s.ref(plan.Machine, instance.GetZone(), instance.GetName())})
+				s.add(nil, plan.Resource{Ref: ref})
+			}
+			for _, nic := range instance.GetNetworkInterfaces() {
+				s.lodge(nic.GetSubnetwork(), instance.GetLabels(), ref, "")
 			}
 		}
 	})
@@ -152,7 +135,12 @@ func (s *survey) addMachines() {
 		}
 		if interfaces := instance.GetNetworkInterfaces(); len(interfaces) > 0 {
 			r.Address = interfaces[0].GetNetworkIP()
+			for _, access := range interfaces[0].GetAccessConfigs() {
+				r.External = access.GetNatIP()
+			}
 		}
+		r.Created = timeOf(instance.GetCreationTimestamp())
+		r.Scarce = len(instance.GetGuestAccelerators()) > 0 && capacity(instance).Model != schema.ModelReservation
 		switch status := instance.GetStatus(); {
 		case status != "RUNNING" && status != "TERMINATED" && status != "STOPPED":
 			r.Busy = "the machine is " + status
@@ -177,28 +165,4 @@ func capacity(instance *computepb.Instance) schema.Capacity {
 		return schema.Capacity{Model: schema.ModelReservation, Reservation: last(affinity.GetValues()[0])}
 	}
 	return schema.Capacity{Model: schema.ModelOnDemand}
-}
-
-func (s site) usesReservation() bool {
-	for _, pool := range s.Pools {
-		if pool.Capacity.Model == schema.ModelReservation {
-			return true
-		}
-	}
-	return false
-}
-
-// listReservations finds those whose machines must be reservation-bound.
-func (s *survey) listReservations(ctx context.Context) error {
-	if !slices.ContainsFunc(s.sites, site.usesReservation) {
-		return nil
-	}
-	s.dense = map[string]bool{}
-	it := s.reservations.AggregatedList(maskedAggregate(ctx, "reservations", "name,zone,deploymentType"),
-		&computepb.AggregatedListReservationsRequest{Project: s.project})
-	return pages(s, it.InternalFetch, &it.Response, func(scope compute.ReservationsScopedListPair) {
-		for _, r := range scope.Value.GetReservations() {
-			s.dense[last(r.GetZone())+"/"+r.GetName()] = r.GetDeploymentType() == "DENSE"
-		}
-	})
 }

@@ -56,6 +56,28 @@ func (r bucketRecipe) start(ctx context.Context, p *Provider, c plan.Change) (st
 	return "", err
 }
 
+// removeBucket deletes every object first, since Google deletes only an empty bucket.
+func (p *Provider) removeBucket(ctx context.Context, name string) error {
+	err := p.storage.Objects.List(name).Versions(true).Fields("nextPageToken", "items(name,generation)").
+		Pages(ctx, func(page *storage.Objects) error {
+			var deletes errgroup.Group
+			deletes.SetLimit(parallelCalls)
+			for _, object := range page.Items {
+				deletes.Go(func() error {
+					if err := p.storage.Objects.Delete(name, object.Name).Generation(object.Generation).Context(ctx).Do(); !hasStatus(err, http.StatusNotFound) {
+						return err
+					}
+					return nil
+				})
+			}
+			return deletes.Wait()
+		})
+	if err != nil {
+		return err
+	}
+	return p.storage.Buckets.Delete(name).Context(ctx).Do()
+}
+
 func (s *survey) listMailboxes(ctx context.Context) error {
 	mailboxes := map[string]bool{}
 	err := s.storage.Buckets.List(s.project).Prefix("muster-").Fields("nextPageToken", "items(name,location,labels)").
@@ -87,7 +109,7 @@ func (s *survey) readAccess(ctx context.Context, c site) {
 	if err != nil {
 		s.fail(fmt.Errorf("read the access policy of bucket %s: %w", c.bucket(), explain(err)), func(other site) bool { return other.Name == c.Name })
 	} else if len(accessRecipe{c}.lacking(policy)) == 0 {
-		s.add(c.marks(), plan.Resource{Ref: c.access(), Fields: map[string]string{"read": "the mailbox", "write": wire.ReportPrefix}})
+		s.add(c.marks(), plan.Resource{Ref: c.access(), Native: accessRecipe{c}, Fields: map[string]string{"read": "the mailbox", "write": wire.ReportPrefix}})
 	}
 }
 
@@ -157,4 +179,22 @@ func (r accessRecipe) start(ctx context.Context, p *Provider, _ plan.Change) (st
 		return "", errors.New("a new account takes a moment to be known to Storage, which says: " + explain(err).Error())
 	}
 	return "", err
+}
+
+// revoke takes the head out of the bucket's policy, and leaves everyone else in.
+func (r accessRecipe) revoke(ctx context.Context, p *Provider) error {
+	policy, err := p.storage.Buckets.GetIamPolicy(r.bucket()).OptionsRequestedPolicyVersion(3).Context(ctx).Do()
+	if err != nil {
+		return err
+	}
+	head := "serviceAccount:" + r.accountEmail()
+	for _, binding := range policy.Bindings {
+		binding.Members = slices.DeleteFunc(binding.Members, func(member string) bool {
+			return member == head || strings.HasPrefix(member, "deleted:"+head+"?")
+		})
+	}
+	policy.Version = 3
+	policy.Bindings = slices.DeleteFunc(policy.Bindings, func(b *storage.PolicyBindings) bool { return len(b.Members) == 0 })
+	_, err = p.storage.Buckets.SetIamPolicy(r.bucket(), policy).Context(ctx).Do()
+	return err
 }

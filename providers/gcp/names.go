@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -89,3 +90,9 @@ func partial(url string) string {
 
 // last returns the name that ends a URL.
 func last(url string) string { return url[strings.LastIndexByte(url, '/')+1:] }
+
+// timeOf reads one of Google's timestamps. It is zero if there is none.
+func timeOf(text string) time.Time {
+	t, _ := time.Parse(time.RFC3339, text)
+	return t.UTC()
+}

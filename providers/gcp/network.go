@@ -79,10 +79,11 @@ func (r subnetRecipe) start(ctx context.Context, p *Provider, c plan.Change) (st
 }
 
 func (s *survey) listSubnets(ctx context.Context) error {
-	it := s.subnets.AggregatedList(maskedAggregate(ctx, "subnetworks", "name,region,description,ipCidrRange,privateIpGoogleAccess"),
+	it := s.subnets.AggregatedList(maskedAggregate(ctx, "subnetworks", "name,region,description,network,ipCidrRange,privateIpGoogleAccess"),
 		&computepb.AggregatedListSubnetworksRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.SubnetworksScopedListPair) {
 		for _, n := range scope.Value.GetSubnetworks() {
+			s.lodge(n.GetNetwork(), described(n.GetDescription()), s.ref(plan.Subnet, n.GetRegion(), n.GetName()), n.GetIpCidrRange())
 			s.add(described(n.GetDescription()), plan.Resource{
 				Ref: s.ref(plan.Subnet, n.GetRegion(), n.GetName()), Native: observed{collection: "subnetworks"},
 				Fields: map[string]string{"cidr": n.GetIpCidrRange(), "privateGoogleAccess": strconv.FormatBool(n.GetPrivateIpGoogleAccess())},
@@ -114,10 +115,11 @@ func (r natRecipe) start(ctx context.Context, p *Provider, c plan.Change) (strin
 }
 
 func (s *survey) listRouters(ctx context.Context) error {
-	it := s.routers.AggregatedList(maskedAggregate(ctx, "routers", "name,region,description,nats"),
+	it := s.routers.AggregatedList(maskedAggregate(ctx, "routers", "name,region,description,network,nats"),
 		&computepb.AggregatedListRoutersRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.RoutersScopedListPair) {
 		for _, router := range scope.Value.GetRouters() {
+			s.lodge(router.GetNetwork(), described(router.GetDescription()), s.ref(plan.NAT, router.GetRegion(), router.GetName()), "")
 			subnets := "not all"
 			if slices.ContainsFunc(router.GetNats(), func(n *computepb.RouterNat) bool { return n.GetSourceSubnetworkIpRangesToNat() == natEverything }) {
 				subnets = "all"
@@ -145,7 +147,7 @@ func (r addressRecipe) start(ctx context.Context, p *Provider, c plan.Change) (s
 }
 
 func (s *survey) listAddresses(ctx context.Context) error {
-	it := s.addresses.AggregatedList(maskedAggregate(ctx, "addresses", "name,region,description,address,status"),
+	it := s.addresses.AggregatedList(maskedAggregate(ctx, "addresses", "name,region,description,address,status,subnetwork,users"),
 		&computepb.AggregatedListAddressesRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.AddressesScopedListPair) {
 		for _, a := range scope.Value.GetAddresses() {
@@ -153,6 +155,10 @@ func (s *survey) listAddresses(ctx context.Context) error {
 			if a.GetStatus() == "RESERVING" || r.Address == "" {
 				r.Busy = "it is being reserved"
 			}
+			if users := a.GetUsers(); len(users) > 0 {
+				r.UsedBy = "machine " + last(users[0])
+			}
+			s.lodge(a.GetSubnetwork(), described(a.GetDescription()), r.Ref, "")
 			s.add(described(a.GetDescription()), r)
 		}
 	})

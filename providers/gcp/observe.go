@@ -23,7 +23,7 @@ func (p *Provider) Observe(ctx context.Context, clusters []schema.Cluster) provi
 			surveys[c.GCP.Project] = &survey{
 				Provider: p, project: c.GCP.Project, fleet: c.Fleet,
 				owned: map[string][]plan.Resource{}, taken: map[plan.Ref]bool{}, unknown: map[string]error{},
-				used: map[plan.QuotaKey]int64{}, limits: map[plan.QuotaKey]int64{},
+				used: map[plan.QuotaKey]int64{}, limits: map[plan.QuotaKey]int64{}, tenants: map[string][]tenant{},
 			}
 		}
 		surveys[c.GCP.Project].sites = append(surveys[c.GCP.Project].sites, site{c})
@@ -72,7 +72,8 @@ type survey struct {
 	machines     []*computepb.Instance
 	bootDisks    map[string]bootDisk
 	operations   []*computepb.Operation
-	dense        map[string]bool
+	reserved     map[string]*computepb.Reservation
+	lookups      map[string]imageLookup
 	used, limits map[plan.QuotaKey]int64
 	// running holds the targets of unfinished operations, and the request ID
 	// tags of those whose target is a whole zone.
@@ -82,6 +83,8 @@ type survey struct {
 	owned   map[string][]plan.Resource
 	taken   map[plan.Ref]bool
 	unknown map[string]error
+	// tenants holds what lives in each network and subnet, by its partial URL.
+	tenants map[string][]tenant
 }
 
 func (s *survey) run(ctx context.Context) {
@@ -119,6 +122,8 @@ func (s *survey) run(ctx context.Context) {
 	lists.Wait()
 	s.addMachines()
 	s.markRunning()
+	s.markUsed()
+	s.readImages(ctx)
 }
 
 // fail makes the clusters that depend on something unreadable unknown.

@@ -42,12 +42,15 @@ func requestID(subject ...string) *string {
 // tag returns the half of a request ID that depends on its subject alone.
 func tag(requestID string) string { return requestID[:min(len(requestID), 18)] }
 
+// onlyOnce returns an ID that depends wholly on its subject, so that Google
+// ignores a repeat from any process.
+func onlyOnce(subject ...string) *string {
+	return new(uuid.NewHash(sha256.New(), uuid.Nil, []byte(strings.Join(subject, "/")), 4).String())
+}
+
 func changeID(c plan.Change) *string {
-	instance := ""
-	if c.Actual != nil {
-		instance = c.Actual.ID
-	}
-	return requestID(c.Desired.Scope, string(c.Kind), c.Name, instance)
+	subject := cmp.Or(c.Actual, c.Desired)
+	return requestID(subject.Scope, string(c.Kind), c.Name, subject.ID)
 }
 
 // started returns the stored form of the operation that a Compute call returned.
@@ -86,6 +89,8 @@ func (s *survey) markRunning() {
 		for i, r := range resources {
 			if found, ok := r.Native.(observed); ok {
 				resources[i].Busy = cmp.Or(r.Busy, s.running[link(r.Ref, found.collection)])
+				// A machine is switched off on its way to being deleted, too.
+				resources[i].Stopped = r.Stopped && resources[i].Busy == ""
 			}
 		}
 	}
@@ -133,7 +138,11 @@ func (p *Provider) pollCompute(ctx context.Context, name string) (done bool, out
 	default:
 		return true, fmt.Errorf("%q is not an operation's name", name), nil
 	}
-	return op.GetStatus() == computepb.Operation_DONE, operationFailure(op), err
+	outcome = operationFailure(op)
+	if op.GetOperationType() == "delete" && hasStatus(outcome, http.StatusNotFound) {
+		outcome = nil
+	}
+	return op.GetStatus() == computepb.Operation_DONE, outcome, err
 }
 
 // shortfall explains a bulk insert that succeeded with only some of its

@@ -1,0 +1,74 @@
+package gcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/muster-hpc/muster/providers"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// protection is the field that keeps a volume from being deleted.
+const protection = "deletionProtection"
+
+// remove deletes a change's actual resource, unless that is gone already.
+func (p *Provider) remove(ctx context.Context, c plan.Change) (string, error) {
+	operation, err := p.startRemoval(ctx, c.Actual, changeID(c))
+	if hasStatus(err, http.StatusNotFound) || errors.Is(err, errSucceeded) {
+		return "", nil
+	}
+	return operation, err
+}
+
+func (p *Provider) startRemoval(ctx context.Context, r *plan.Resource, id *string) (string, error) {
+	project, location := place(r.Ref)
+	switch r.Kind {
+	case plan.Machine:
+		if err := p.sameMachine(ctx, r); err != nil {
+			return "", err
+		}
+		return started(p.instances.Delete(ctx, &computepb.DeleteInstanceRequest{Project: project, Zone: location, Instance: r.Name, RequestId: id}))
+	case plan.Firewall:
+		return started(p.firewalls.Delete(ctx, &computepb.DeleteFirewallRequest{Project: project, Firewall: r.Name, RequestId: id}))
+	case plan.NAT:
+		return started(p.routers.Delete(ctx, &computepb.DeleteRouterRequest{Project: project, Region: location, Router: r.Name, RequestId: id}))
+	case plan.Address:
+		return started(p.addresses.Delete(ctx, &computepb.DeleteAddressRequest{Project: project, Region: location, Address: r.Name, RequestId: id}))
+	case plan.Subnet:
+		return started(p.subnets.Delete(ctx, &computepb.DeleteSubnetworkRequest{Project: project, Region: location, Subnetwork: r.Name, RequestId: id}))
+	case plan.Network:
+		return started(p.networks.Delete(ctx, &computepb.DeleteNetworkRequest{Project: project, Network: r.Name, RequestId: id}))
+	case plan.Account:
+		// The unique ID, unlike the email, is never another account's.
+		_, err := p.iam.Projects.ServiceAccounts.Delete("projects/" + project + "/serviceAccounts/" + r.ID).Context(ctx).Do()
+		return "", err
+	case plan.Access:
+		return "", r.Native.(accessRecipe).revoke(ctx, p)
+	case plan.Mailbox:
+		return "", p.removeBucket(ctx, r.Name)
+	case plan.Volume:
+		if r.Fields[protection] != "false" {
+			return "", protected(r)
+		}
+		if _, ok := r.Native.(observedFilestore); ok {
+			return p.removeFilestore(ctx, r)
+		}
+		return p.removeDisk(ctx, r, id)
+	}
+	return "", fmt.Errorf("%w: the provider cannot delete a %s", providers.ErrRefused, r.Kind)
+}
+
+func protected(volume *plan.Resource) error {
+	return fmt.Errorf("%w: volume %s is protected against deletion", providers.ErrRefused, volume.Name)
+}
+
+func (p *Provider) unprotect(ctx context.Context, c plan.Change) (string, error) {
+	if _, ok := c.Actual.Native.(observedFilestore); ok {
+		return p.unprotectFilestore(ctx, c.Actual)
+	}
+	return p.protectDisk(ctx, c, false)
+}

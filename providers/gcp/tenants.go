@@ -1,0 +1,48 @@
+package gcp
+
+import "github.com/muster-hpc/muster/schema/plan"
+
+// A tenant is something that lives in a network or a subnet, which cannot be
+// deleted before it.
+type tenant struct {
+	plan.Ref
+	// cluster is empty when the tenant is not the fleet's.
+	cluster string
+	// cidr is the range that a subnet or a Filestore instance takes.
+	cidr string
+}
+
+func (t tenant) String() string { return string(t.Kind) + " " + t.Name }
+
+// lodge records that a resource lives in the network or subnet at a URL.
+func (s *survey) lodge(url string, marks map[string]string, ref plan.Ref, cidr string) {
+	t := tenant{Ref: ref, cidr: cidr}
+	if s.owns(marks) {
+		t.cluster = marks[labelCluster]
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tenants[partial(url)] = append(s.tenants[partial(url)], t)
+}
+
+// networkURL completes a network's bare name, which Filestore may give.
+func (s *survey) networkURL(network string) string {
+	return link(s.ref(plan.Network, "", last(network)), "networks")
+}
+
+// markUsed names, on each network and subnet, a tenant of another owner.
+func (s *survey) markUsed() {
+	for cluster, resources := range s.owned {
+		for i, r := range resources {
+			if r.Kind != plan.Network && r.Kind != plan.Subnet {
+				continue
+			}
+			for _, t := range s.tenants[link(r.Ref, r.Native.(observed).collection)] {
+				// Of several, the same one is named each time: a volume, or else a subnet.
+				if t.cluster != cluster && t.String() > resources[i].UsedBy {
+					resources[i].UsedBy = t.String()
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,155 @@
+package gcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	compute "cloud.google.com/go/compute/apiv1"
+	"cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/muster-hpc/muster/providers"
+	"github.com/muster-hpc/muster/schema"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+var _ providers.ImageResolver = (*Provider)(nil)
+
+// ResolveImage implements providers.ImageResolver.
+func (p *Provider) ResolveImage(ctx context.Context, image string) (string, error) {
+	found, err := p.getImage(ctx, image)
+	if err != nil {
+		return "", fmt.Errorf("look up image %s: %w", image, err)
+	}
+	return partial(found.GetSelfLink()), nil
+}
+
+func (p *Provider) getImage(ctx context.Context, path string) (*computepb.Image, error) {
+	owner, name, _ := strings.Cut(partial(path), "/global/images/")
+	project, ok := strings.CutPrefix(owner, "projects/")
+	if !ok || name == "" {
+		return nil, fmt.Errorf("%w: write projects/PROJECT/global/images/NAME, or projects/PROJECT/global/images/family/NAME", providers.ErrRefused)
+	}
+	if family, ok := strings.CutPrefix(name, "family/"); ok {
+		image, err := p.images.GetFromFamily(ctx, &computepb.GetFromFamilyImageRequest{Project: project, Family: family})
+		return image, explain(err)
+	}
+	image, err := p.images.Get(ctx, &computepb.GetImageRequest{Project: project, Image: name})
+	return image, explain(err)
+}
+
+// An imageLookup is an image, or the cloud's refusal to show it.
+type imageLookup struct {
+	image *computepb.Image
+	err   error
+}
+
+// readImages looks up the images that existing machines are to be replaced
+// with. A cluster whose machines are as described costs no call.
+func (s *survey) readImages(ctx context.Context) {
+	s.lookups = map[string]imageLookup{}
+	for _, c := range s.sites {
+		e := expansion{site: c, survey: s, actual: s.owned[c.Name]}
+		for _, desired := range e.expandMachines() {
+			path := desired.Fields["image"]
+			if path == "" || !slices.ContainsFunc(e.actual, func(actual plan.Resource) bool { return replaces(desired, actual) }) {
+				continue
+			}
+			found, read := s.lookups[path]
+			if !read {
+				found.image, found.err = s.getImage(ctx, path)
+				s.lookups[path] = found
+			}
+			if found.err != nil && !errors.Is(found.err, providers.ErrRefused) || hasStatus(found.err, http.StatusUnauthorized) {
+				s.fail(fmt.Errorf("look up image %s: %w", path, found.err), func(other site) bool { return other.Name == c.Name })
+			}
+		}
+	}
+}
+
+// replaces reports whether a desired machine, or template, must replace an actual one.
+func replaces(desired, actual plan.Resource) bool {
+	if actual.Kind != plan.Machine || actual.Pool != desired.Pool || desired.Pool == "" && actual.Name != desired.Name {
+		return false
+	}
+	for _, fields := range []map[string]string{desired.Fields, actual.Fields} {
+		for name := range fields {
+			want := desired.Fields[name]
+			if _, inPlace := desired.Effect(name); !inPlace && want != actual.Fields[name] && (want == "" || want != actual.Aliases[name]) {
+				return true
+			}
+		}
+	}
+	return desired.Scope != actual.Scope
+}
+
+// unusableImage says why a machine cannot boot its image, as far as that was read.
+func (e expansion) unusableImage(shape schema.Pool) string {
+	found, read := e.survey.lookups[shape.Image]
+	image := found.image
+	arch := map[string]string{"X86_64": "amd64", "ARM64": "arm64"}[image.GetArchitecture()]
+	switch state, want := image.GetDeprecated().GetState(), e.MachineTypes[shape.MachineType].Arch; {
+	case !read:
+	case hasStatus(found.err, http.StatusNotFound):
+		return fmt.Sprintf("image %s does not exist", shape.Image)
+	case found.err != nil:
+		return fmt.Sprintf("image %s cannot be read: %v", shape.Image, found.err)
+	case state == "OBSOLETE" || state == "DELETED":
+		return fmt.Sprintf("image %s is %s", shape.Image, state)
+	case image.GetStatus() != "READY":
+		return fmt.Sprintf("image %s is %s", shape.Image, image.GetStatus())
+	case arch != "" && want != "" && arch != want:
+		return fmt.Sprintf("image %s is for %s, and %s is %s", shape.Image, arch, shape.MachineType, want)
+	case image.GetDiskSizeGb() > shape.BootDisk.SizeGiB:
+		return fmt.Sprintf("image %s needs a boot disk of at least %d GiB", shape.Image, image.GetDiskSizeGb())
+	}
+	return ""
+}
+
+// reservation returns the one that a shape names, or nil.
+func (e expansion) reservation(shape schema.Pool) *computepb.Reservation {
+	return e.survey.reserved[e.GCP.Zone+"/"+shape.Capacity.Reservation]
+}
+
+// unusableReservation says why a machine cannot take its reservation, as far as that was read.
+func (e expansion) unusableReservation(shape schema.Pool) string {
+	name, found := shape.Capacity.Reservation, e.reservation(shape)
+	switch holds := found.GetSpecificReservation().GetInstanceProperties().GetMachineType(); {
+	case name == "" || e.survey.reserved == nil:
+	case found == nil:
+		return e.noReservation(name)
+	case holds != "" && last(holds) != shape.MachineType:
+		return fmt.Sprintf("reservation %s holds %s machines, not %s", name, last(holds), shape.MachineType)
+	}
+	return ""
+}
+
+func (s site) noReservation(name string) string {
+	return fmt.Sprintf("project %s has no reservation %s in %s", s.GCP.Project, name, s.GCP.Zone)
+}
+
+func (s site) usesReservation() bool {
+	for _, pool := range s.Pools {
+		if pool.Capacity.Model == schema.ModelReservation {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *survey) listReservations(ctx context.Context) error {
+	if !slices.ContainsFunc(s.sites, site.usesReservation) {
+		return nil
+	}
+	s.reserved = map[string]*computepb.Reservation{}
+	const fields = "name,zone,deploymentType,specificReservation(instanceProperties(machineType))"
+	it := s.reservations.AggregatedList(maskedAggregate(ctx, "reservations", fields), &computepb.AggregatedListReservationsRequest{Project: s.project})
+	return pages(s, it.InternalFetch, &it.Response, func(scope compute.ReservationsScopedListPair) {
+		for _, r := range scope.Value.GetReservations() {
+			s.reserved[last(r.GetZone())+"/"+r.GetName()] = r
+		}
+	})
+}
