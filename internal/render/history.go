@@ -28,13 +28,14 @@ func (p Printer) History(entries []store.Entry, location string) {
 		}
 		when := e.Time.UTC().Format("2006-01-02 15:04:05Z")
 		by := ""
-		if e.Actor != actor && e.Event != store.Paused {
+		// Who asked for something is worth repeating.
+		if e.Actor != actor && e.Event != store.Paused || e.Event == "requested" {
 			actor, by = e.Actor, " ("+e.Actor+")"
 		}
 		switch e.Event {
 		case store.Started:
 			for _, g := range groups(stepChanges(e.Steps)) {
-				p.line(colors[g.Action], "  %s  %s %s%s%s", when, g.Action, g.subject(), stepCauses[g.Cause], by)
+				p.line(colors[g.Action], "  %s  %s %s%s%s", when, g.Action, g.subject(), stepCause(g.Cause), by)
 				by = ""
 			}
 		case store.Paused:
@@ -48,10 +49,18 @@ func (p Printer) History(entries []store.Entry, location string) {
 	}
 }
 
-var (
-	eventColors = map[store.Event]string{store.Refused: red, store.Failed: red, store.Applied: green, store.Overridden: yellow}
-	stepCauses  = map[plan.Cause]string{plan.Missing: causes[plan.Missing], plan.Drift: causes[plan.Drift]}
-)
+var eventColors = map[store.Event]string{
+	store.Refused: red, store.Failed: red, store.Applied: green, store.Overridden: yellow,
+	"requested": yellow, "served": green, "phase": bold,
+}
+
+// stepCause leaves out that a step was under way, which says nothing afterwards.
+func stepCause(cause plan.Cause) string {
+	if cause == plan.Pending {
+		return ""
+	}
+	return causes[cause]
+}
 
 func stepChanges(steps []store.Step) []plan.Change {
 	changes := make([]plan.Change, len(steps))

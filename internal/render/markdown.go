@@ -125,13 +125,13 @@ func (o *outline) destruction(p plan.Plan) {
 	for _, g := range all {
 		text := "- In " + quoted(g.Cluster) + ": " + code(string(g.Action)+" "+g.subject(), 2*maxName)
 		if effect := disruptions[g.Disruption]; effect != "" {
-			text += ", which **" + effect + "**"
+			text += ": **" + effect + "**"
 		}
 		if g.Existing {
 			text += " (already due)"
 		}
-		if g.WaitingFor == plan.WaitDisruptive {
-			text += " (held back)"
+		if holding := members(slices.DeleteFunc(slices.Clone(g.waits), func(w *wait) bool { return !held(w.code) })); len(holding) > 0 {
+			text += fmt.Sprintf(" (%d held back)", len(holding))
 		}
 		o.add(list, ofDestruction, len(g.names), text+"\n")
 	}

@@ -28,17 +28,13 @@ func (o *outline) cluster(p plan.Plan, c plan.Cluster) {
 
 	jobs := section.section("\nRunning jobs affected:\n"+tableHead("Job", "Name", "User", "Partition", "Nodes", "Ends by", "Awaited"), "")
 	// The jobs that hold the change up come first.
-	awaited := slices.DeleteFunc(slices.Clone(c.Jobs), func(j plan.Job) bool { return !j.Awaited })
-	others := slices.DeleteFunc(slices.Clone(c.Jobs), func(j plan.Job) bool { return j.Awaited })
-	for _, job := range slices.Concat(awaited, others)[:min(len(c.Jobs), maxJobs)] {
-		end, waits := "no limit", "no"
-		if !job.End.IsZero() {
-			end = minuteOf(job.End)
-		}
+	waited, others := splitJobs(c.Jobs)
+	for _, job := range slices.Concat(waited, others)[:min(len(c.Jobs), maxJobs)] {
+		waits := "no"
 		if job.Awaited {
 			waits = "yes"
 		}
-		o.add(jobs, ofJobs, 1, row(cell(job.ID), cell(job.Name), cell(job.User), cell(job.Partition), strconv.Itoa(job.Nodes), end, waits))
+		o.add(jobs, ofJobs, 1, row(cell(job.ID), cell(job.Name), cell(job.User), cell(job.Partition), strconv.Itoa(job.Nodes), endOf(job), waits))
 	}
 	o.add(section, ofEffects, 1, "\n- Running jobs affected: "+jobCount(p, c)+"\n- Expected wait: "+expectedWait(p, c)+"\n"+quotaLeft(p, c)+costTable(c.Cost))
 }
@@ -69,7 +65,7 @@ func jobCount(p plan.Plan, c plan.Cluster) string {
 	case len(c.Jobs) == 0:
 		return "none"
 	case len(c.Jobs) > maxJobs:
-		return fmt.Sprintf("%d, of which the table has the first %d", len(c.Jobs), maxJobs)
+		return fmt.Sprintf("%d, of which the table has the first %d; in all, %s", len(c.Jobs), maxJobs, code(owners(c.Jobs), maxMessage))
 	}
 	return strconv.Itoa(len(c.Jobs))
 }
@@ -81,19 +77,14 @@ func expectedWait(p plan.Plan, c plan.Cluster) string {
 	} else if p.Offline || c.JobsUnknown != "" {
 		waits = append(waits, "unknown")
 	}
-	held, told := 0, map[plan.Wait]bool{}
+	told := map[plan.Wait]bool{}
 	for _, change := range c.Changes {
 		switch change.WaitingFor {
-		case plan.WaitDisruptive:
-			held++
-		case plan.WaitFreeze, plan.WaitReported, plan.WaitRetry, plan.WaitName, plan.WaitRejected:
+		case plan.WaitFreeze, plan.WaitReported, plan.WaitRetry, plan.WaitName, plan.WaitRejected, plan.WaitDisruptive, plan.WaitWindow, plan.WaitStalled:
 			if !told[change.WaitingFor] {
 				told[change.WaitingFor], waits = true, append(waits, code(change.Waiting, maxMessage))
 			}
 		}
-	}
-	if held > 0 {
-		waits = append(waits, count(held, "change")+" would disturb the cluster and will not be carried out")
 	}
 	return cmp.Or(strings.Join(waits, "; "), "none for jobs")
 }

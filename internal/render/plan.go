@@ -65,16 +65,7 @@ func (p Printer) changes(c plan.Cluster) {
 	for _, g := range groups(existing) {
 		p.group(g)
 	}
-	if len(c.Jobs) > 0 {
-		var jobs []string
-		for _, job := range c.Jobs {
-			jobs = append(jobs, job.ID+" ("+job.User+")")
-		}
-		p.line(yellow, "  running jobs affected: %s", some(jobs, 8))
-	}
-	if wait := jobWait(c.Jobs); wait != "" {
-		p.line(yellow, "  expected wait: %s", wait)
-	}
+	p.jobs("  ", c.Jobs)
 	if c.JobsUnknown != "" {
 		p.line(yellow, "  running jobs are unknown: %s", c.JobsUnknown)
 	}
@@ -156,7 +147,7 @@ func tally(result plan.Plan) string {
 
 func summary(result plan.Plan) string {
 	actions := map[plan.Action]int{}
-	held, unknown, existing := 0, 0, 0
+	holding, unknown, existing := 0, 0, 0
 	for _, c := range result.Clusters {
 		if c.Error != "" {
 			unknown++
@@ -166,8 +157,8 @@ func summary(result plan.Plan) string {
 			if change.Existing {
 				existing++
 			}
-			if change.WaitingFor == plan.WaitDisruptive {
-				held++
+			if held(change.WaitingFor) {
+				holding++
 			}
 		}
 	}
@@ -187,93 +178,8 @@ func summary(result plan.Plan) string {
 		return "No changes. The merge leaves every cluster as the base describes it."
 	case len(actions) == 0:
 		return "No changes. What exists matches the config."
-	case held > 0:
-		return fmt.Sprintf("%s Of these, %d would disturb a cluster and will not be carried out.", text, held)
+	case holding > 0:
+		return fmt.Sprintf("%s It holds %d of these back, for the reasons given.", text, holding)
 	}
 	return text
-}
-
-// A group is the same change to several machines of a pool, or any one change.
-type group struct {
-	plan.Change
-	names []string
-}
-
-func groups(changes []plan.Change) []*group {
-	var ordered []*group
-	index := map[string]*group{}
-	for _, c := range changes {
-		key := fmt.Sprint(c.Kind, c.Action, c.Cause, c.Disruption, c.Existing, c.Waiting, c.Fields, cmp.Or(c.Pool, "="+c.Name))
-		if index[key] == nil {
-			index[key] = &group{Change: c}
-			ordered = append(ordered, index[key])
-		}
-		index[key].names = append(index[key].names, c.Name)
-	}
-	return ordered
-}
-
-// subject names what the group changes.
-func (g *group) subject() string {
-	if g.Pool == "" {
-		return string(g.Kind) + " " + g.Name
-	}
-	return fmt.Sprintf("%s of pool %s (%s)", count(len(g.names), string(g.Kind)), g.Pool, hostlist(g.names))
-}
-
-var (
-	symbols = map[plan.Action]string{plan.Create: "+", plan.Update: "~", plan.Replace: "-/+", plan.Delete: "-"}
-	colors  = map[plan.Action]string{plan.Create: green, plan.Update: yellow, plan.Replace: red, plan.Delete: red}
-	causes  = map[plan.Cause]string{
-		plan.Missing: ", which disappeared outside muster",
-		plan.Drift:   ", changed outside muster",
-		plan.Pending: ", already under way",
-	}
-	disruptions = map[plan.Disruption]string{
-		plan.Restart: "interrupts running jobs",
-		plan.Release: "given back to the cloud",
-		plan.Destroy: "destroys its data",
-	}
-)
-
-func (p Printer) group(g *group) {
-	p.line(colors[g.Action], "%3s %s %s%s", symbols[g.Action], g.Action, g.subject(), causes[g.Cause])
-	for _, f := range g.Fields {
-		p.field(g.Action, f)
-	}
-	if g.Disruption != plan.None {
-		p.line(red, "      disruption: %s", disruptions[g.Disruption])
-	}
-	// That a subnet follows its network goes without saying.
-	if g.Waiting != "" && g.WaitingFor != plan.WaitDependency {
-		p.line(yellow, "      waiting: %s", g.Waiting)
-	}
-}
-
-func (p Printer) field(action plan.Action, f plan.Field) {
-	switch {
-	case strings.Contains(f.From+f.To, "\n"):
-		from, to := strings.Split(f.From, "\n"), strings.Split(f.To, "\n")
-		p.line(plain, "      %s:", f.Name)
-		p.onlyIn(from, to, red, "-")
-		p.onlyIn(to, from, green, "+")
-	case action == plan.Create:
-		p.line(plain, "      %s: %s", f.Name, f.To)
-	case f.ForcesReplacement:
-		p.line(plain, "      %s: %s -> %s (forces replacement)", f.Name, cmp.Or(f.From, "(none)"), cmp.Or(f.To, "(none)"))
-	default:
-		p.line(plain, "      %s: %s -> %s", f.Name, cmp.Or(f.From, "(none)"), cmp.Or(f.To, "(none)"))
-	}
-}
-
-func (p Printer) onlyIn(lines, others []string, color, symbol string) {
-	shared := map[string]bool{"": true}
-	for _, line := range others {
-		shared[line] = true
-	}
-	for _, line := range lines {
-		if !shared[line] {
-			p.line(color, "        %s %s", symbol, line)
-		}
-	}
 }

@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,85 +13,183 @@ import (
 const (
 	// briefly is how long a routine wait goes unmentioned. Most end sooner.
 	briefly = 2 * time.Second
-	// reminder is how often an unchanged wait is repeated, so that a log shows life.
-	reminder = time.Minute
+	// reminder is how often a wait is repeated, so that a log shows life. While
+	// its words stay the same the gap doubles, up to longestSilence.
+	reminder       = time.Minute
+	longestSilence = 16 * time.Minute
+	// promptStarts is how many times a pool's step is told at once. Later ones are
+	// gathered, and told once a reminder.
+	promptStarts = 5
 )
 
-// A Ticker prints an apply's progress: each step as it starts, and what is
-// being waited for.
+// A Ticker prints the progress of an apply or a request: each step as it starts,
+// and what is being waited for. However large a pool, it takes a few lines a minute.
 type Ticker struct {
 	Printer
-	Began time.Time
-	// due holds, by cluster, when each current reason is next to be printed.
-	due map[string]map[string]time.Time
+	Began    time.Time
+	clusters map[string]*told
+}
+
+// told is what a ticker has said of one cluster.
+type told struct {
+	waits  map[string]*mention
+	starts map[string]*batch
+}
+
+// A mention is one wait, from when it is first seen.
+type mention struct {
+	since, seen, said time.Time
+	text              string
+	gap               time.Duration
+}
+
+// A batch holds a pool's steps of one sort that have started and are not yet told.
+type batch struct {
+	changes []plan.Change
+	said    time.Time
+	times   int
+}
+
+func (t *Ticker) say(now time.Time, cluster, color, text string) {
+	t.line(color, "%6s  %s: %s", now.Sub(t.Began).Round(time.Second), cluster, text)
 }
 
 // Tick prints what is new about one cluster.
 func (t *Ticker) Tick(now time.Time, cluster string, started, waiting []plan.Change, obstacle string) {
-	say := func(color, text string) {
-		t.line(color, "%6s  %s: %s", now.Sub(t.Began).Round(time.Second), cluster, text)
+	if t.clusters == nil {
+		t.clusters = map[string]*told{}
 	}
-	for _, g := range groups(started) {
-		say(colors[g.Action], fmt.Sprintf("%s %s", g.Action, g.subject()))
+	if t.clusters[cluster] == nil {
+		t.clusters[cluster] = &told{waits: map[string]*mention{}, starts: map[string]*batch{}}
 	}
-	due := map[string]time.Time{}
-	mention := func(reason string, after time.Duration) {
-		due[reason] = cmp.Or(t.due[cluster][reason], now.Add(after))
-		if !now.Before(due[reason]) {
-			say(plain, reason)
-			due[reason] = now.Add(reminder)
+	t.tellStarts(now, cluster, started)
+
+	mentions := t.clusters[cluster].waits
+	tell := func(key, text string, after time.Duration) {
+		if mentions[key] == nil {
+			mentions[key] = &mention{}
+		}
+		if mentions[key].due(now, text, after) {
+			t.say(now, cluster, plain, text)
 		}
 	}
 	if obstacle != "" {
-		mention("waiting: "+obstacle, 0)
+		tell(obstacle, "waiting: "+obstacle, 0)
 	}
-	for _, g := range groups(waiting) {
-		switch reason := fmt.Sprintf("waiting for %s: %s", g.subject(), g.Waiting); g.WaitingFor {
-		case plan.WaitOperation, plan.WaitHead, plan.WaitNode:
-			mention(reason, briefly)
-		case plan.WaitRetry, plan.WaitJobs:
-			mention(reason, 0)
+	for _, g := range groups(bare(waiting)) {
+		g.tellWaits(tell)
+	}
+	// A wait that comes and goes is remembered for a while, lest it be news each time.
+	for key, m := range mentions {
+		if !m.seen.Equal(now) {
+			if m.since = (time.Time{}); now.Sub(m.said) >= reminder {
+				delete(mentions, key)
+			}
 		}
 	}
-	if t.due == nil {
-		t.due = map[string]map[string]time.Time{}
-	}
-	t.due[cluster] = due
 }
 
-// Outcome prints how an apply ended, given its last plan.
-func (p Printer) Outcome(result plan.Plan, took time.Duration) {
-	remaining, held, failed := 0, 0, false
-	for _, c := range result.Clusters {
-		failed = failed || c.Error != ""
-		if plan.Denied(c.Findings) || plan.Denied(result.Findings) {
-			p.line(red, "%s: refused, so its changes were not applied", c.Name)
-			for _, f := range slices.Concat(result.Findings, c.Findings) {
-				if f.Severity == plan.Deny {
-					p.finding("  ", f)
-				}
+// due reports whether to tell of a wait now, and notes that it was.
+func (m *mention) due(now time.Time, text string, after time.Duration) bool {
+	m.since, m.seen = cmp.Or(m.since, now), now
+	gap := reminder
+	if text == m.text {
+		gap = m.gap
+	}
+	if now.Sub(m.since) < after || now.Sub(m.said) < gap {
+		return false
+	}
+	if m.gap = reminder; text == m.text {
+		m.gap = min(2*gap, longestSilence)
+	}
+	m.text, m.said = text, now
+	return true
+}
+
+// bare strips changes of what a ticker does not print, so that more of them group.
+func bare(changes []plan.Change) []plan.Change {
+	stripped := make([]plan.Change, len(changes))
+	for i, c := range changes {
+		stripped[i] = plan.Change{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Waiting: c.Waiting, WaitingFor: c.WaitingFor}
+	}
+	return stripped
+}
+
+func stepKey(c plan.Change) string {
+	return fmt.Sprint(c.Action, " ", c.Kind, " ", cmp.Or(c.Pool, "="+c.Name))
+}
+
+// tellWaits offers the group's waits to tell, under keys that stay the same while
+// machines move from one wait to the next.
+func (g *group) tellWaits(tell func(key, text string, after time.Duration)) {
+	key, pace := stepKey(g.Change), &group{Change: g.Change}
+	for _, w := range g.reasons() {
+		text := fmt.Sprintf("waiting for %s: %s", g.part(w.names), w.text)
+		switch w.code {
+		case plan.WaitRetry, plan.WaitStalled, plan.WaitWindow:
+			tell(key+w.text, text, 0)
+		case plan.WaitHead, plan.WaitNode:
+			// A pool's nodes take turns to be behind, each perhaps in words of its own.
+			if len(g.waits) > maxReasons {
+				tell(key+string(w.code), text, briefly)
+			} else {
+				tell(key+w.text, text, briefly)
 			}
-			continue
-		}
-		remaining += len(c.Changes)
-		for _, g := range groups(c.Changes) {
-			if g.WaitingFor == plan.WaitDisruptive || g.WaitingFor == plan.WaitName {
-				held += len(g.names)
-			}
-			if g.WaitingFor != plan.WaitDependency && c.Error == "" {
-				p.line(yellow, "%s: still to %s %s: %s", c.Name, g.Action, g.subject(), cmp.Or(g.Waiting, "not started"))
-			}
+		case plan.WaitJobs, plan.WaitClosing, plan.WaitCanary, plan.WaitBudget, plan.WaitOperation:
+			pace.waits = append(pace.waits, &w)
 		}
 	}
-	p.errors(result)
-	switch took = took.Round(100 * time.Millisecond); {
-	case failed || result.Denied():
-		p.line(red, "Apply is incomplete after %s.", took)
-	case remaining > 0 && held == remaining:
-		p.line(yellow, "Apply did what it could in %s, and holds %s back. The manual's \"Waits and refusals\" has the ways out.", took, count(held, "change"))
-	case remaining > 0:
-		p.line(yellow, "Apply stopped after %s with %s to go. Run it again to carry on.", took, count(remaining, "change"))
-	default:
-		p.line(green, "Apply complete in %s. What exists matches the config.", took)
+	if len(pace.waits) == 0 {
+		return
+	}
+	after, reason := briefly, pace.waits[0].text
+	if len(pace.waits) > 1 {
+		reason = pace.tally()
+	}
+	if slices.ContainsFunc(pace.waits, func(w *wait) bool { return w.code == plan.WaitJobs }) {
+		after = 0
+		key += string(plan.WaitJobs)
+	}
+	tell(key, fmt.Sprintf("waiting for %s: %s", g.part(members(pace.waits)), reason), after)
+}
+
+func (t *Ticker) tellStarts(now time.Time, cluster string, started []plan.Change) {
+	batches := t.clusters[cluster].starts
+	var keys []string
+	for _, c := range bare(started) {
+		key := stepKey(c)
+		if batches[key] == nil {
+			batches[key] = &batch{}
+		}
+		b := batches[key]
+		if len(b.changes) == 0 {
+			keys = append(keys, key)
+		}
+		if !slices.ContainsFunc(b.changes, func(other plan.Change) bool { return other.Name == c.Name }) {
+			b.changes = append(b.changes, c)
+		}
+	}
+	// The steps of this pass keep the plan's order, and earlier ones follow.
+	for _, key := range append(keys, slices.Sorted(maps.Keys(batches))...) {
+		if b := batches[key]; b.times < promptStarts || now.Sub(b.said) >= reminder {
+			t.tellBatch(now, cluster, b)
+		}
+	}
+}
+
+func (t *Ticker) tellBatch(now time.Time, cluster string, b *batch) {
+	for _, g := range groups(b.changes) {
+		t.say(now, cluster, colors[g.Action], fmt.Sprintf("%s %s", g.Action, g.subject()))
+		b.changes, b.said, b.times = nil, now, b.times+1
+	}
+}
+
+// Flush prints the steps that have started and are not yet told.
+func (t *Ticker) Flush(now time.Time) {
+	for _, cluster := range slices.Sorted(maps.Keys(t.clusters)) {
+		batches := t.clusters[cluster].starts
+		for _, key := range slices.Sorted(maps.Keys(batches)) {
+			t.tellBatch(now, cluster, batches[key])
+		}
 	}
 }

@@ -19,8 +19,19 @@ func (p Printer) Status(status plan.Status) {
 			p.line(plain, "")
 		}
 		p.line(bold, "%s: %s", c.Name, c.Phase)
+		if c.Cause != "" {
+			p.row(red, "cause", "%s", c.Cause)
+		}
 		if c.Phase != plan.PhaseAbsent && c.Phase != plan.PhaseUnknown {
 			p.clusterStatus(c)
+		}
+		for _, v := range c.Volumes {
+			if v.Kept {
+				p.row(yellow, "kept", "%s: %s, %d GiB, %s a month; see muster volumes", v.Name, v.Kind, v.SizeGiB, monthlyPrice(v))
+			}
+		}
+		if c.Phase == plan.PhaseFailed {
+			p.row(plain, "next", "it stays Failed; muster clone %s starts a copy, and muster delete %[1]s removes it", c.Name)
 		}
 		if c.Changes > 0 {
 			p.row(yellow, "plan", "%s; see muster plan %s", count(c.Changes, "change"), c.Name)
@@ -54,30 +65,70 @@ func (p Printer) clusterStatus(c plan.ClusterStatus) {
 		p.row(plain, "scheduler", "%s, with %s running and %d pending", c.Scheduler, count(c.Jobs.Running, "job"), c.Jobs.Pending)
 		p.row(plain, "partitions", "%s", strings.Join(c.Partitions, ", "))
 	}
+	ended := c.Phase == plan.PhaseTerminating || c.Phase == plan.PhaseTerminated || c.Phase == plan.PhaseFailed
 	for _, pool := range c.Pools {
+		if ended {
+			if pool.Machines > 0 {
+				p.row(yellow, "pool", "%s: %s still to release", pool.Name, count(pool.Machines, pool.MachineType+" machine"))
+			}
+			continue
+		}
 		gpus := ""
 		if pool.GPUs > 0 {
 			gpus = fmt.Sprintf(", %d/%d GPUs in use", pool.GPUsUsed, pool.GPUs)
 		}
 		p.row(plain, "pool", "%s: %d/%d %s machines, %d ready%s", pool.Name, pool.Machines, pool.Size, pool.MachineType, pool.Ready, gpus)
 	}
-	var troubled []plan.Change
 	for _, node := range c.Nodes {
-		trouble := plan.Change{Kind: plan.Node, Name: node.Name, Pool: node.Pool}
-		switch {
-		case node.Drain && node.Ready:
-			trouble.Waiting = "drained: " + node.Reason
-		case !node.Ready && (c.Jobs != nil || node.Problem != ""):
-			trouble.Waiting = cmp.Or(node.Problem, "its agent has not enrolled")
-		default:
-			continue
+		if node.ExternalAddress != "" && node.Pool == "" {
+			p.row(plain, "external", "%s: %s", node.Name, node.ExternalAddress)
 		}
-		troubled = append(troubled, trouble)
 	}
-	for _, g := range groups(troubled) {
-		p.row(yellow, "not ready", "%s: %s", hostlist(g.names), g.Waiting)
-	}
+	p.troubles("closed", c.Nodes, func(n plan.NodeStatus) string { return n.Closed })
+	p.troubles("drained", c.Nodes, func(n plan.NodeStatus) string {
+		if !n.Drain || !n.Ready || n.Closed != "" && restraint(n) == "closed: "+n.Closed {
+			return ""
+		}
+		return cmp.Or(n.Reason, "no reason given")
+	})
+	p.troubles("not ready", c.Nodes, func(n plan.NodeStatus) string { return unready(n, c.Jobs != nil) })
 	for _, problem := range c.Problems {
 		p.row(red, "problem", "%s", problem)
+	}
+}
+
+// unready says why a node is not ready. Only a head that is heard can tell that
+// one has not enrolled.
+func unready(n plan.NodeStatus, heard bool) string {
+	if n.Ready || !heard && n.Problem == "" {
+		return ""
+	}
+	return cmp.Or(n.Problem, "its agent has not enrolled")
+}
+
+// maxTroubles bounds the reasons given under one label. A script that fails on
+// every node may say something different on each.
+const maxTroubles = 8
+
+// troubles prints each reason once, with the nodes that have it.
+func (p Printer) troubles(label string, nodes []plan.NodeStatus, reasonOf func(plan.NodeStatus) string) {
+	var reasons, rest []string
+	names := map[string][]string{}
+	for _, node := range nodes {
+		switch reason := reasonOf(node); {
+		case reason == "":
+		case names[reason] != nil:
+			names[reason] = append(names[reason], node.Name)
+		case len(reasons) < maxTroubles:
+			reasons, names[reason] = append(reasons, reason), []string{node.Name}
+		default:
+			rest = append(rest, node.Name)
+		}
+	}
+	for _, reason := range reasons {
+		p.row(yellow, label, "%s: %s", hostlist(names[reason]), reason)
+	}
+	if len(rest) > 0 {
+		p.row(yellow, label, "%s: for other reasons, which --json lists", hostlist(rest))
 	}
 }

@@ -65,30 +65,3 @@ func count(n int, noun string) string {
 	}
 	return strconv.Itoa(n) + " " + noun
 }
-
-// hostlist writes one pool's sorted names as Slurm does: a-b-[001-016,020].
-func hostlist(names []string) string {
-	if len(names) == 1 {
-		return names[0]
-	}
-	prefix := names[0][:strings.LastIndexByte(names[0], '-')+1]
-	var ranges []string
-	first, previous := "", 0
-	for _, name := range names {
-		digits, shared := strings.CutPrefix(name, prefix)
-		n, err := strconv.Atoi(digits)
-		switch {
-		case !shared || err != nil:
-			return strings.Join(names, ", ")
-		case first != "" && n == previous+1:
-			ranges[len(ranges)-1] = first + "-" + digits
-		default:
-			first, ranges = digits, append(ranges, digits)
-		}
-		previous = n
-	}
-	if len(ranges) > 8 {
-		ranges = append(ranges[:7:7], "...", ranges[len(ranges)-1])
-	}
-	return prefix + "[" + strings.Join(ranges, ",") + "]"
-}

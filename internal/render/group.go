@@ -1,0 +1,145 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// A group is the same change to several machines of a pool, whatever each of
+// them waits for, or any one change.
+type group struct {
+	plan.Change
+	names []string
+	// waits holds each distinct reason once, in the order first met.
+	waits []*wait
+}
+
+// A wait is what some of a group's members wait for. Its text is empty for
+// those that can start.
+type wait struct {
+	code  plan.Wait
+	text  string
+	names []string
+}
+
+func groups(changes []plan.Change) []*group {
+	var ordered []*group
+	index, waits := map[string]*group{}, map[[3]string]*wait{}
+	for _, c := range changes {
+		key := fmt.Sprint(c.Kind, c.Action, c.Cause, c.Disruption, c.Existing, c.Fields, cmp.Or(c.Pool, "="+c.Name))
+		g := index[key]
+		if g == nil {
+			g = &group{Change: c}
+			index[key], ordered = g, append(ordered, g)
+		}
+		reason := [3]string{key, string(c.WaitingFor), c.Waiting}
+		if waits[reason] == nil {
+			waits[reason] = &wait{code: c.WaitingFor, text: c.Waiting}
+			g.waits = append(g.waits, waits[reason])
+		}
+		g.names, waits[reason].names = append(g.names, c.Name), append(waits[reason].names, c.Name)
+	}
+	return ordered
+}
+
+// subject names what the group changes.
+func (g *group) subject() string { return g.part(g.names) }
+
+// part names some of the group's members.
+func (g *group) part(names []string) string {
+	if g.Pool == "" {
+		return string(g.Kind) + " " + g.Name
+	}
+	return fmt.Sprintf("%s of pool %s (%s)", count(len(names), string(g.Kind)), g.Pool, hostlist(names))
+}
+
+// awaited says what a code waits for, when its members' own words are too many.
+var awaited = map[plan.Wait]string{
+	plan.WaitJobs:       "their jobs to end",
+	plan.WaitClosing:    "the head to close them",
+	plan.WaitCanary:     "the canary",
+	plan.WaitBudget:     "room in the pool's budget",
+	plan.WaitWindow:     "a maintenance window",
+	plan.WaitStalled:    "a stalled rollout",
+	plan.WaitOperation:  "the cloud",
+	plan.WaitNode:       "their nodes",
+	plan.WaitHead:       "the head",
+	plan.WaitRetry:      "another attempt",
+	plan.WaitDependency: "other changes",
+}
+
+func awaiting(code plan.Wait) string {
+	return cmp.Or(awaited[code], fmt.Sprintf("the reason %q", code))
+}
+
+// maxReasons is how many texts of one code a group spells out.
+const maxReasons = 3
+
+// reasons returns the group's waits, cut down to a few for each code.
+func (g *group) reasons() []wait {
+	var reasons []wait
+	for _, same := range g.byCode() {
+		code, spelt := same[0].code, len(same)
+		switch {
+		case spelt == 1:
+		case routine(code):
+			spelt = 0
+		case spelt > maxReasons+1:
+			spelt = maxReasons
+		}
+		for _, w := range same[:spelt] {
+			reasons = append(reasons, *w)
+		}
+		if rest := members(same[spelt:]); len(rest) > 0 {
+			text := "for " + awaiting(code)
+			if spelt > 0 {
+				text += ", with reasons that --json lists"
+			}
+			reasons = append(reasons, wait{code, text, rest})
+		}
+	}
+	return reasons
+}
+
+// byCode sorts the group's waits by code, keeping their order otherwise.
+func (g *group) byCode() (sorted [][]*wait) {
+	for _, w := range g.waits {
+		if i := slices.IndexFunc(sorted, func(same []*wait) bool { return same[0].code == w.code }); i >= 0 {
+			sorted[i] = append(sorted[i], w)
+		} else {
+			sorted = append(sorted, []*wait{w})
+		}
+	}
+	return sorted
+}
+
+func members(waits []*wait) (names []string) {
+	for _, w := range waits {
+		names = append(names, w.names...)
+	}
+	return names
+}
+
+// routine reports whether a wait is part of any healthy rollout, so that how many
+// machines have it matters more than each one's words.
+func routine(code plan.Wait) bool {
+	return slices.Contains([]plan.Wait{plan.WaitJobs, plan.WaitClosing, plan.WaitCanary, plan.WaitBudget, plan.WaitDependency}, code)
+}
+
+// held reports whether a wait outlasts any apply: it needs a person, or a window.
+func held(code plan.Wait) bool {
+	return slices.Contains([]plan.Wait{plan.WaitDisruptive, plan.WaitName, plan.WaitStalled, plan.WaitWindow}, code)
+}
+
+// tally counts the group's members by what they wait for, in one line.
+func (g *group) tally() string {
+	var parts []string
+	for _, same := range g.byCode() {
+		parts = append(parts, fmt.Sprintf("%d for %s", len(members(same)), awaiting(same[0].code)))
+	}
+	return strings.Join(parts, ", ")
+}
