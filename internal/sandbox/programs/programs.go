@@ -42,10 +42,11 @@ var needs = []need{
 	{"slurmd", "slurmd"},
 	{"srun", "slurm-client"},
 	{"munged", "munge"},
-	// Only accounting runs these two. They add 8 MB to the download, and machines
+	// Only accounting runs these three. They add 9 MB to the download, and machines
 	// cannot fetch them later, having no way out.
 	{"slurmdbd", "slurmdbd"},
 	{"mariadbd", "mariadb-server-core"},
+	{"mariadb", "mariadb-client-core"},
 	{"sshd", "openssh-server"},
 	{"ssh-keygen", "openssh-client"},
 	{"sudo", "sudo"},
