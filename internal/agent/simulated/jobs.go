@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/wire"
@@ -136,6 +137,7 @@ func (s *Scheduler) start(job *Job, nodes []*node) {
 		job.GPUs += min(job.share(n), n.gpus)
 	}
 	job.Runs = append(slices.Clip(job.Runs), machines)
+	s.note(job, "started on "+strings.Join(job.Nodes, ","))
 	if job.asked.Limit > 0 {
 		job.End = s.now.Add(job.asked.Limit)
 	}
@@ -158,6 +160,7 @@ func (s *Scheduler) release(job *Job) {
 func (s *Scheduler) end(job *Job, state string, exitCode int) {
 	s.release(job)
 	job.State, job.Reason, job.End, job.ExitCode = state, "", s.now, &exitCode
+	s.note(job, "ended: "+state)
 	s.queue = slices.DeleteFunc(s.queue, func(j *Job) bool { return j == job })
 }
 
@@ -178,4 +181,11 @@ func (s *Scheduler) requeue(job *Job, otherwise string) {
 	s.release(job)
 	job.State, job.Nodes, job.Started, job.End = "pending", nil, time.Time{}, time.Time{}
 	job.Requeues++
+	s.note(job, "requeued")
+}
+
+func (s *Scheduler) note(job *Job, event string) {
+	if s.Log != nil {
+		fmt.Fprintf(s.Log, "[%s] job %s %s\n", s.now.Format(time.RFC3339), job.ID, event)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -19,6 +20,8 @@ import (
 // A Scheduler is a head.Scheduler. It stands for what is on the head's state
 // disk, so it outlives any one head. It is safe for concurrent use.
 type Scheduler struct {
+	// Log, if set before the first call, gets a line when a job starts or ends.
+	Log   io.Writer
 	clock func() time.Time
 
 	mu sync.Mutex

@@ -16,6 +16,7 @@ import (
 // long as the runner.
 type clusterState struct {
 	*simulated.Scheduler
+	log console
 	// name and network are those of the last head that had the disk, and
 	// attached is when that booted.
 	name, network string
@@ -28,7 +29,7 @@ func (r *Runner) attach(spec machine.Spec) *clusterState {
 	state := r.clusters[disk]
 	if state == nil {
 		state = &clusterState{Scheduler: simulated.New(func() time.Time { return time.Now().UTC() })}
-		r.clusters[disk] = state
+		state.Log, r.clusters[disk] = &state.log, state
 	}
 	state.name, state.network, state.attached = spec.Metadata[wire.MetaCluster], spec.Network, time.Now()
 	return state

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/answer"
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/mailbox"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
@@ -90,6 +91,12 @@ func (r *Runner) runHead(ctx context.Context, spec machine.Spec, h *runningHead,
 	state.Start(spec.ID)
 	scheduler := &timedScheduler{Scheduler: state.Scheduler, alarm: time.AfterFunc(0, h.wake)}
 	defer scheduler.alarm.Stop()
+	interval := cmp.Or(r.Interval, time.Second)
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	answering.Go(func() {
+		answer.Run(ctx, answer.Config{Mailbox: store, Source: &source{agents, state, &h.console}, Interval: max(interval, 100*time.Millisecond), Log: log})
+	})
 	head.Run(ctx, head.Config{
 		Cluster:    spec.Metadata[wire.MetaCluster],
 		Name:       spec.Name,
@@ -97,7 +104,7 @@ func (r *Runner) runHead(ctx context.Context, spec machine.Spec, h *runningHead,
 		Mailbox:    store,
 		Open:       func(context.Context) (head.Scheduler, head.Agents, error) { return scheduler, agents, nil },
 		Changed:    h.changed,
-		Interval:   cmp.Or(r.Interval, time.Second),
+		Interval:   interval,
 		Resync:     wire.Heartbeat / 2,
 		Log:        log,
 	})

@@ -43,7 +43,7 @@ func (c *cluster) start(member wire.Member, network string) {
 		wire.MetaCluster: "lab", wire.MetaRole: string(member.Role), wire.MetaMailbox: agenttest.Bucket,
 	}}
 	if member.Role == wire.RoleHead {
-		spec.API = c.API(spec)
+		spec.API, spec.Disks = c.API(spec), map[string]string{wire.StateDevice: "state"}
 	}
 	if err := c.runner.Start(spec); err != nil {
 		c.Fatal(err)
