@@ -15,6 +15,9 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
+// defaultTimeout allows for a large Filestore, which can take an hour.
+const defaultTimeout = 90 * time.Minute
+
 func applyCommand(repo *repoFlags) *cobra.Command {
 	var yes, allowRollback bool
 	var planFile string
@@ -69,7 +72,7 @@ With --json, progress goes to standard error and the last plan to standard outpu
 	rollbackFlag(cmd, &allowRollback)
 	cmd.Flags().StringVar(&planFile, "plan", "", "do nothing more disruptive than the plan that plan --out saved in `FILE`")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	cmd.Flags().DurationVar(&timeout, "timeout", 90*time.Minute, "how long to wait for the clusters")
+	cmd.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "how long to wait for the clusters")
 	return cmd
 }
 
@@ -97,6 +100,7 @@ func (f *repoFlags) apply(cmd *cobra.Command, src *fleet, target reconcile.Targe
 			ticker.Tick(time.Now(), p.Cluster, p.Started, p.Waiting, p.Obstacle)
 		},
 	})
+	ticker.Flush(time.Now())
 	if err != nil && cmd.Context().Err() != nil {
 		return result, errors.New("interrupted; what was started carries on, and apply will pick up from there")
 	} else if err == nil && (spoke || errors.Is(verdict(result, false), exitError)) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -37,6 +38,8 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second interrupt ends the process at once, which is safe at any step.
 	context.AfterFunc(ctx, stop)
+	// The help lists each group's commands in the order of their use.
+	cobra.EnableCommandSorting = false
 	err := rootCommand().ExecuteContext(ctx)
 	if status, ok := errors.AsType[exit](err); ok {
 		os.Exit(int(status))
@@ -69,7 +72,40 @@ Exit status: 0 success, 1 error, 2 changes remain, 3 refused by schema or policy
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(initCommand(repo), validateCommand(repo), planCommand(repo), applyCommand(repo), ciCommand(repo),
-		scaleCommand(repo), statusCommand(repo), serveCommand(), reconcileCommand(repo), historyCommand(repo), pauseCommand(repo), resumeCommand(repo), sshCommand(repo), policyCommand(repo), sandboxCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Plan and apply", initCommand(repo), validateCommand(repo), planCommand(repo), applyCommand(repo), policyCommand(repo))
+	group("Edit the config", scaleCommand(repo))
+	group("Look at a cluster", statusCommand(repo), nodesCommand(repo), partitionsCommand(repo), volumesCommand(repo), historyCommand(repo), sshCommand(repo))
+	group("Act on a cluster", nodeCommand(repo), jobCommand(repo), restartCommand(repo))
+	group("Run from Git", serveCommand(), reconcileCommand(repo), ciCommand(repo), pauseCommand(repo), resumeCommand(repo))
+	root.AddCommand(sandboxCommand())
 	return root
+}
+
+// family returns a command that only holds others. Cobra would answer a mistyped
+// one of those with the help and success, which a script would take for done.
+func family(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name + " COMMAND", Short: short,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			var names []string
+			for _, sub := range cmd.Commands() {
+				names = append(names, sub.Name())
+			}
+			return fmt.Errorf("%s has no command %q; it has %s", cmd.CommandPath(), args[0], strings.Join(names, ", "))
+		},
+		// The flags of the command that was meant would hide the mistake.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
 }

@@ -76,6 +76,14 @@ func show[T any](f *repoFlags, out io.Writer, value T, text func(render.Printer,
 	return err
 }
 
+// listed returns a list that is never null in JSON.
+func listed[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
 // verdict returns the exit status that a plan calls for.
 func verdict(p plan.Plan, changesMatter bool) error {
 	switch {

@@ -55,6 +55,7 @@ Notifications go to MUSTER_NOTIFY_URL, or the URL in MUSTER_NOTIFY_URL_FILE. Wit
 				}
 			}
 			round, err := server.Turn(cmd.Context(), o)
+			ticker.Flush(time.Now())
 			if err != nil && cmd.Context().Err() != nil {
 				return errors.New("interrupted; what was started carries on, and the next turn will pick up from there")
 			} else if err != nil {

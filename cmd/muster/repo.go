@@ -61,6 +61,15 @@ func (f *repoFlags) open(cmd *cobra.Command, only []string) (*fleet, error) {
 	return opened, err
 }
 
+// reach is open for a command that goes on to call the cloud.
+func (f *repoFlags) reach(cmd *cobra.Command, only []string) (*fleet, error) {
+	opened, err := f.open(cmd, only)
+	if err != nil {
+		return nil, err
+	}
+	return opened, opened.announceSandbox(cmd)
+}
+
 // Target returns what to reach for the named clusters, or for all of them.
 func (f *fleet) Target(only []string) reconcile.Target {
 	if f.broken == nil {

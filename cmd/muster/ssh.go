@@ -22,8 +22,8 @@ func sshCommand(repo *repoFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ssh CLUSTER [NODE] [-- COMMAND]",
 		Short: "Log in to a cluster",
-		Long: `Run OpenSSH to the login node, or to another machine of the cluster. Machines
-have no external address: the connection goes through gcloud's Identity-Aware
+		Long: `Run OpenSSH to the login node, or to another machine of the cluster. The
+connection needs no external address: it goes through gcloud's Identity-Aware
 Proxy tunnel, or through the sandbox. The host key is checked against the one
 that the cluster's head reports. The exit status is OpenSSH's.`,
 		Example: `  muster ssh atlas
@@ -76,15 +76,19 @@ func (f *fleet) address(ctx context.Context, session *openssh.Session, cluster, 
 	}
 	machine := current.Node(current.Spec.LoginName())
 	if node != "" {
-		if machine = current.Node(node); machine.Name == "" {
-			machine = current.Node(cluster + "-" + node)
+		names, err := nodeNames(current, []string{node})
+		if err != nil {
+			return fmt.Errorf("%w, and put a command after --", err)
+		} else if len(names) > 1 {
+			return fmt.Errorf("%s names %d machines; log in to one at a time", node, len(names))
 		}
+		machine = current.Node(names[0])
 	}
 	switch {
-	case machine.Name == "" && node == "":
-		return fmt.Errorf("cluster %s has no login node; muster apply %[1]s makes it", cluster)
+	case current.Phase == plan.PhaseTerminated || current.Phase == plan.PhaseFailed:
+		return fmt.Errorf("cluster %s is %s, so there is nothing to log in to; see muster status %[1]s", cluster, current.Phase)
 	case machine.Name == "":
-		return fmt.Errorf("cluster %s has no machine %q; see muster status %[1]s, and put a command after --", cluster, node)
+		return fmt.Errorf("cluster %s has no login node; muster apply %[1]s makes it", cluster)
 	case current.Scheduler == "simulated":
 		return errors.New("the sandbox's machines are hollow, so there is no sshd to log in to; start one with --machines real")
 	case machine.HostKey == "":

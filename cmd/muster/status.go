@@ -18,16 +18,16 @@ cluster's head report them. It writes nothing.`,
 		Example: `  muster status
   muster status atlas --json`,
 		RunE: func(cmd *cobra.Command, clusters []string) error {
-			f, err := repo.open(cmd, clusters)
+			f, err := repo.reach(cmd, clusters)
 			if err != nil {
-				return err
-			}
-			if err := f.announceSandbox(cmd); err != nil {
 				return err
 			}
 			status, err := f.reconciler.Status(cmd.Context(), f.Target(clusters))
 			if err != nil {
 				return err
+			}
+			for i, c := range status.Clusters {
+				status.Clusters[i].Volumes = f.priced(c.Volumes...)
 			}
 			if err := show(repo, cmd.OutOrStdout(), status, render.Printer.Status); err != nil {
 				return err
