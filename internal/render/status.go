@@ -27,7 +27,7 @@ func (p Printer) Status(status plan.Status) {
 		}
 		for _, v := range c.Volumes {
 			if v.Kept {
-				p.row(yellow, "kept", "%s: %s, %d GiB, %s a month; see muster volumes", v.Name, v.Kind, v.SizeGiB, monthlyPrice(v))
+				p.row(yellow, "kept", "%s: %s, %d GiB, monthly cost %s; see muster volumes", v.Name, v.Kind, v.SizeGiB, monthlyPrice(v))
 			}
 		}
 		if c.Phase == plan.PhaseFailed {
