@@ -143,6 +143,9 @@ type Config struct {
 type loop struct {
 	Config
 	act, tell signal
+	// refused are the latest orders, if they could be read and are not valid.
+	// Only the goroutine that reads orders uses them.
+	refused *wire.Orders
 
 	mu     sync.Mutex
 	agents Agents

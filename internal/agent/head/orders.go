@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/wire"
@@ -33,8 +34,8 @@ func (l *loop) readOrders(ctx context.Context) {
 		}
 		if err == nil && object.Version != seen {
 			seen = object.Version
-			if l.accept(object.Data) {
-				unsaved = object.Data
+			if usable := l.accept(object.Data); usable != nil {
+				unsaved = usable
 			}
 		}
 		var keepErr error
@@ -55,7 +56,7 @@ func (l *loop) keep(unsaved []byte) ([]byte, error) {
 	case l.Keep == nil:
 	case !open:
 		return unsaved, nil
-	case unsaved != nil:
+	case len(unsaved) > 0:
 		if err := l.Keep.Save(unsaved); err != nil {
 			return unsaved, err
 		}
@@ -65,12 +66,13 @@ func (l *loop) keep(unsaved []byte) ([]byte, error) {
 			return nil, err
 		}
 		if orders, err := l.parse(saved); err == nil {
-			l.adopt(orders, unusable)
+			l.adopt(salvage(orders, l.refused), unusable)
 		}
 	}
 	return nil, nil
 }
 
+// parse returns the orders also when they can be read and are not valid.
 func (l *loop) parse(data []byte) (*wire.Orders, error) {
 	orders, err := wire.Decode[wire.Orders](data, wire.Version)
 	if err != nil {
@@ -79,31 +81,91 @@ func (l *loop) parse(data []byte) (*wire.Orders, error) {
 	return &orders, validate(&orders, l.Cluster)
 }
 
-// accept reports whether the orders are usable.
-func (l *loop) accept(data []byte) bool {
+// accept adopts what it can of new orders, and returns what is still to be saved:
+// nil if it adopted nothing.
+func (l *loop) accept(data []byte) (unsaved []byte) {
 	orders, err := l.parse(data)
-	if err != nil {
+	l.mu.Lock()
+	last, open := l.orders, l.agents != nil
+	l.mu.Unlock()
+	var unusable *wire.Problem
+	if l.refused = nil; err != nil {
 		var header struct {
 			Generation int64 `json:"generation"`
 		}
 		_ = json.Unmarshal(data, &header) // The generation stays zero if even that is unreadable.
 		l.Log.Warn("refuse orders", "generation", header.Generation, "error", err)
-		l.update(func() {
-			l.unusable = &wire.Problem{Generation: header.Generation, Message: fmt.Sprintf("the head cannot use these orders: %v", err), Rejected: true}
-		})
-		return false
+		unusable = &wire.Problem{Generation: header.Generation, Message: fmt.Sprintf("the head cannot use these orders: %v", err), Rejected: true}
+		l.refused, orders = orders, salvage(last, orders)
+		if data, err = json.Marshal(orders); orders == last || err != nil {
+			l.update(func() { l.unusable = unusable })
+			return nil
+		}
 	}
-	l.adopt(orders, nil)
-	return true
+	// They are saved first, so that a restart cannot lift a closure that was
+	// acknowledged. A failure is met, and logged, again.
+	if open && l.Keep != nil && l.Keep.Save(data) == nil {
+		data = []byte{}
+	}
+	l.adopt(orders, unusable)
+	return data
+}
+
+// salvage returns the last valid orders with the closures and tasks of later
+// ones that were refused, or unchanged if those are themselves at fault.
+func salvage(last, refused *wire.Orders) *wire.Orders {
+	if last == nil || refused == nil || refused.Cluster != last.Cluster || refused.Generation < last.Generation {
+		return last
+	}
+	later := make(map[[2]string]wire.Closure, len(refused.Roster))
+	for _, member := range refused.Roster {
+		later[[2]string{member.Name, member.InstanceID}] = member.Close
+	}
+	merged := *last
+	merged.Roster = slices.Clone(last.Roster)
+	for i, member := range merged.Roster {
+		var f faults
+		closure, listed := later[[2]string{member.Name, member.InstanceID}]
+		if f.closure(member.Name, closure); listed && len(f) == 0 {
+			merged.Roster[i].Close = closure
+		}
+	}
+	// Tasks depend on their order, so those after a faulty one wait too.
+	merged.Tasks = nil
+	var f faults
+	ids := map[string]bool{}
+	for _, task := range refused.Tasks {
+		if f.task(task, ids); len(f) == 0 {
+			merged.Tasks = append(merged.Tasks, task)
+		}
+	}
+	return &merged
 }
 
 func (l *loop) adopt(orders *wire.Orders, unusable *wire.Problem) {
 	l.Log.Info("new orders", "generation", orders.Generation, "machines", len(orders.Roster))
 	l.update(func() {
-		l.orders, l.unusable = orders, unusable
+		l.orders, l.unusable = l.withoutPredecessor(orders), unusable
 		if l.agents != nil {
 			l.agents.Assign(l.orders)
 		}
 	})
 	l.act.raise()
+}
+
+// withoutPredecessor takes the teeth out of a closure for the head that this one
+// replaces. What is left keeps the daemons patient until the roster catches up.
+func (l *loop) withoutPredecessor(orders *wire.Orders) *wire.Orders {
+	i := slices.IndexFunc(orders.Roster, l.isPredecessor)
+	if i < 0 {
+		return orders
+	}
+	own := *orders
+	own.Roster = slices.Clone(orders.Roster)
+	own.Roster[i].Close.Final, own.Roster[i].Close.Evict = false, false
+	return &own
+}
+
+func (l *loop) isPredecessor(member wire.Member) bool {
+	return member.Name == l.Name && member.InstanceID != l.InstanceID
 }

@@ -107,6 +107,9 @@ func (l *loop) report(now time.Time) (wire.Report, bool) {
 	}
 	if l.orders != nil {
 		for _, member := range l.orders.Roster {
+			if l.isPredecessor(member) {
+				member.Close = wire.Closure{}
+			}
 			report.Nodes = append(report.Nodes, describe(member, statuses[member.Name], view, unknown != ""))
 		}
 		slices.SortFunc(report.Nodes, func(a, b wire.Node) int { return strings.Compare(a.Name, b.Name) })

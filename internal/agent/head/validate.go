@@ -53,6 +53,13 @@ func validate(orders *wire.Orders, cluster string) error {
 	f.partitions(orders)
 	f.accounts(orders)
 	f.mounts(orders)
+	f.features(orders)
+	f.scripts(orders.Scripts)
+	f.accounting(orders.Accounting)
+	ids := map[string]bool{}
+	for _, task := range orders.Tasks {
+		f.task(task, ids)
+	}
 	if len(f) == 0 {
 		return nil
 	}
@@ -80,6 +87,7 @@ func (f *faults) machines(orders *wire.Orders) {
 		f.require(machineName.MatchString(member.Name), "%q is no machine name", member.Name)
 		f.require(!names[member.Name], "machine %q is listed twice", member.Name)
 		names[member.Name] = true
+		f.closure(member.Name, member.Close)
 		f.require(word.MatchString(member.InstanceID), "machine %q: %q is no instance ID", member.Name, member.InstanceID)
 		f.require(isIPv4(member.Address), "machine %q: %q is no IPv4 address", member.Name, member.Address)
 		f.require(slices.Contains([]wire.Role{wire.RoleHead, wire.RoleLogin, wire.RoleWorker}, member.Role), "machine %q: %q is no role", member.Name, member.Role)

@@ -105,7 +105,7 @@ func (m *machine) slurm(ctx context.Context, a *link.Assignment, sound bool) (in
 		return 0, nil
 	}
 	if r := m.refusal; r.conf != conf || time.Since(r.at) > 10*time.Minute {
-		started, err := m.runSlurmd(ctx, conf, proven == nil)
+		started, err := m.runSlurmd(ctx, conf)
 		if !errors.Is(err, host.ErrStopping) || proven == nil || string(proven) == conf {
 			return started, err
 		}
@@ -113,7 +113,7 @@ func (m *machine) slurm(ctx context.Context, a *link.Assignment, sound bool) (in
 		// controller ends the jobs of a node that stays silent.
 		m.refusal = refusal{conf, time.Now(), fmt.Errorf("it runs on with its last slurm.conf, since with the new one %w", err)}
 	}
-	started, err := m.runSlurmd(ctx, string(proven), false)
+	started, err := m.runSlurmd(ctx, string(proven))
 	return started, errors.Join(m.refusal.err, err)
 }
 
@@ -144,7 +144,7 @@ type refusal struct {
 	err  error
 }
 
-func (m *machine) runSlurmd(ctx context.Context, conf string, first bool) (int64, error) {
+func (m *machine) runSlurmd(ctx context.Context, conf string) (int64, error) {
 	gres, err := gresConf(ctx, conf, m.Name)
 	if err != nil {
 		// Registering with too few GPUs would have Slurm drain the node for good.
@@ -157,11 +157,10 @@ func (m *machine) runSlurmd(ctx context.Context, conf string, first bool) (int64
 	if err != nil {
 		return 0, err
 	}
+	// A boot is never announced with -b. Slurm works its time out afresh from each
+	// registration, so one that is held up would look like another boot and end the
+	// node's jobs. The head learns of boots from this agent instead.
 	argv := []string{"slurmd", "-D", "-N", m.Name}
-	// Slurm ends a node's jobs when it learns of a boot, so -b is never repeated.
-	if _, running := m.slurmd.Find(); first && !running && host.SharesKernel() && m.bootedBefore(ctx) {
-		argv = append(argv, "-b")
-	}
 	// Only a restart teaches slurmd of new nodes. Running jobs survive it.
 	if err := m.slurmd.Ensure(ctx, host.Digest(conf, gres), func() error { return host.Listening(slurm.NodePort) }, argv...); err != nil {
 		return 0, err
@@ -173,13 +172,18 @@ func (m *machine) runSlurmd(ctx context.Context, conf string, first bool) (int64
 	return running.Started.Unix(), host.Write(provenConf, []byte(conf), 0o644)
 }
 
-// bootedBefore reports whether the controller may remember an earlier boot of
-// this node. A first boot is not announced: Slurm works a boot's time out afresh
-// from each registration, so one that is held up for a few seconds would make a
-// boot that recent look like a new one, and end the node's jobs.
-func (m *machine) bootedBefore(ctx context.Context) bool {
-	node, err := host.Run(ctx, 15*time.Second, "scontrol", "show", "node", m.Name)
-	return err != nil || !strings.Contains(node, " BootTime=None ")
+// slurmConfDigest identifies the slurm.conf in use: on a worker, the one that
+// slurmd started with. It is empty while there is none.
+func (m *machine) slurmConfDigest() string {
+	path := slurm.ConfPath
+	if m.Role == wire.RoleWorker {
+		path = provenConf
+	}
+	conf, err := os.ReadFile(path)
+	if err != nil {
+		return ""
+	}
+	return host.Digest(string(conf))
 }
 
 // cgroupConf lets slurmd start without systemd. It loads a cgroup plugin even

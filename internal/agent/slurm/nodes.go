@@ -3,6 +3,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -15,12 +16,17 @@ import (
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
-// reasonVacant marks the nodes that muster closed. It opens no others, apart
-// from those that Slurm itself closed. sinfo -R shows 20 characters of a reason.
+// reasonVacant, and those of closureReason, mark the nodes that muster closed.
+// It opens no others, apart from those that Slurm itself closed. sinfo -R shows
+// 20 characters of a reason.
 const reasonVacant = "muster: no machine"
 
-// reasonVacantBefore is what earlier agents wrote, and Slurm keeps over an upgrade.
-const reasonVacantBefore = "muster: no machine is ready"
+const closurePrefix = "muster: closed for "
+
+func closureReason(cause string) string {
+	// scontrol would take a final quotation mark away.
+	return strings.TrimRight(printable(closurePrefix+cause), `" `)
+}
 
 const reasonSilent = "Not responding"
 
@@ -36,24 +42,36 @@ func (n *node) closed() bool { return n != nil && (n.state == "down" || n.drain)
 // booted first registers. A person cannot close a node without giving one, and
 // keepReasons puts theirs back.
 func (n *node) closedByMuster() bool {
-	return n.closed() && (n.reason == reasonVacant || n.reason == reasonVacantBefore || n.reason == "")
+	return n.closed() && (n.reason == reasonVacant || strings.HasPrefix(n.reason, closurePrefix) || n.reason == "")
 }
 
 func (n *node) closedBySlurm() bool { return n.closed() && slurmReason.MatchString(n.reason) }
 
 func (n *node) closedByPerson() bool { return n.closed() && !n.closedByMuster() && !n.closedBySlurm() }
 
-func (n *node) worker() head.Worker {
-	w := head.Worker{State: n.state, Drain: n.drain, Reason: n.reason, GPUs: n.gpus, GPUsUsed: n.gpusUsed}
+// barred reports whether the node stays closed whatever its machine does. One
+// that is only down can return to service when it registers.
+func (n *node) barred() bool { return n.closed() && n.drain || n.closedByPerson() }
+
+// worker describes a node. Withheld is set when only a closure keeps it closed.
+func (n *node) worker(withheld bool) head.Worker {
+	w := head.Worker{
+		State: n.state, Drain: n.drain, Reason: n.reason, GPUs: n.gpus, GPUsUsed: n.gpusUsed,
+		Cordoned: n.closedByPerson(), Features: n.features,
+	}
 	switch {
 	case n.started == 0:
 		w.Problem = "slurmd has not registered"
 	case n.invalid || n.closedBySlurm():
 		w.Problem = "Slurm has closed it: " + n.reason
-	case n.closedByMuster():
+	case n.closedByMuster() && !withheld:
 		w.Problem = "it has not been opened yet"
 	case n.silent || n.state == "unknown":
 		w.Problem = "slurmd is not responding"
+	case n.state == "down" && n.drain:
+		// Slurm cannot bring a node up without opening it, and itself calls this
+		// one drained.
+		w.State = "idle"
 	}
 	return w
 }
@@ -70,38 +88,85 @@ const (
 	resume
 )
 
-// decide returns the step for a declared node, and the instance ID that it is
-// open for from now on. The member is zero if the roster has none.
-func decide(n *node, busy bool, member wire.Member, agent head.Status, opened string) (step, string) {
-	// slurmd reports its start by the clock that the agent used.
-	ready := member.Name != "" && agent.InstanceID == member.InstanceID && agent.Ready &&
-		n.started != 0 && n.started >= agent.Started.Unix() && !n.invalid
-	if ready {
-		opened = member.InstanceID
+// A standing is what is known of a declared node outside Slurm.
+type standing struct {
+	// member is zero if the roster has none.
+	member wire.Member
+	agent  head.Status
+	// opened is the instance ID that the node was last found fit for.
+	opened string
+}
+
+// closure returns the reason with which the node must be closed, if it must.
+func (s standing) closure() string {
+	switch {
+	case s.member.Close != wire.Closure{}:
+		return closureReason(cmp.Or(strings.Trim(s.member.Close.Reason, `" `), "a change"))
+	case s.agent.InstanceID == s.member.InstanceID && s.agent.Withdrawn != "":
+		return closureReason("its agent: " + s.agent.Withdrawn)
 	}
-	if opened != member.InstanceID {
+	return ""
+}
+
+// decide returns the step for a declared node, and the instance ID that it is
+// fit for from now on.
+func decide(n *node, busy bool, s standing) (step, string) {
+	// slurmd reports its start by the clock that the agent used.
+	ready := s.member.Name != "" && s.agent.InstanceID == s.member.InstanceID && s.agent.Ready &&
+		n.started != 0 && n.started >= s.agent.Started.Unix() && !n.invalid
+	opened := s.opened
+	if ready {
+		opened = s.member.InstanceID
+	}
+	if opened != s.member.InstanceID {
 		opened = ""
 	}
-	switch {
-	case ready && n.closedByMuster():
-		return resume, opened
 	// What Slurm held against a node ends with the boot that it happened in.
-	case ready && n.closedBySlurm() && (n.booted > n.reasonTime || !n.drain && n.reason != reasonSilent):
+	forgiven := ready && n.closedBySlurm() && (n.booted > n.reasonTime || !n.drain && n.reason != reasonSilent)
+	closure := s.closure()
+	switch {
+	case closure != "" && (!n.barred() || forgiven || n.closedByMuster() && n.reason != closure):
+		return drain, opened
+	case closure != "" && busy && s.member.Close.Evict:
+		return down, opened
+	case closure != "":
+		return leave, opened
+	case ready && n.closedByMuster() || forgiven:
 		return resume, opened
 	case opened != "":
 		return leave, opened
 	case !n.closed():
 		return drain, ""
-	case n.closedByMuster() && n.state != "down" && !busy:
+	case n.closedByMuster() && (n.state != "down" || n.reason != reasonVacant && n.reason != "") && !busy:
 		return down, ""
 	}
 	return leave, ""
 }
 
-// tendNodes opens each node whose machine is ready, and closes each whose
-// machine is gone or new.
+// A move is a step, with the reason that the node then has.
+type move struct {
+	step   step
+	reason string
+}
+
+// moveFor never replaces a person's reason.
+func moveFor(n *node, next step, s standing) move {
+	switch {
+	case next == leave || next == resume:
+		return move{step: next}
+	case n.closedByPerson():
+		return move{next, n.rawReason}
+	}
+	return move{next, cmp.Or(s.closure(), reasonVacant)}
+}
+
+// tendNodes opens each node whose machine is ready, and closes each that has a
+// closure, or whose machine is gone or new.
 func (c *Controller) tendNodes(ctx context.Context, orders *wire.Orders, agents map[string]head.Status) error {
 	declared := c.state.Good.nodes(c.Cluster)
+	if err := c.noteBoots(ctx, orders, agents, declared); err != nil {
+		return err
+	}
 	now, err := c.keepReasons(ctx, declared)
 	if err != nil {
 		return err
@@ -110,29 +175,63 @@ func (c *Controller) tendNodes(ctx context.Context, orders *wire.Orders, agents 
 	for _, member := range orders.Roster {
 		members[member.Name] = member
 	}
-	opened, steps := map[string]string{}, map[step][]string{}
+	opened, moves, worked := map[string]string{}, map[move][]string{}, c.state.Worked
+	c.withheld = map[string]bool{}
 	var moved []wire.Member
 	for _, n := range now.nodes {
 		if _, ours := declared[n.name]; !ours {
 			continue
 		}
-		member, agent := members[n.name], agents[n.name]
-		if hardware, described := orders.Hardware[member.MachineType]; described && hardware != declared[n.name] && c.state.Opened[n.name] != member.InstanceID {
+		s := standing{members[n.name], agents[n.name], c.state.Opened[n.name]}
+		if hardware, described := orders.Hardware[s.member.MachineType]; described && hardware != declared[n.name] && s.opened != s.member.InstanceID {
 			// Once it is open, its description can no longer be corrected.
-			agent.Ready = false
+			s.agent.Ready = false
 		}
-		next, id := decide(n, now.mayHoldJob(n.name), member, agent, c.state.Opened[n.name])
-		steps[next] = append(steps[next], n.name)
-		if id != "" {
-			opened[n.name] = id
+		next, id := decide(n, now.mayHoldJob(n.name), s)
+		m := moveFor(n, next, s)
+		moves[m] = append(moves[m], n.name)
+		if !n.barred() || next == resume {
+			delete(c.lasting, n.name)
 		}
-		if id != "" && n.address != member.Address {
-			moved = append(moved, member)
+		if id == "" {
+			continue
+		}
+		opened[n.name], c.withheld[n.name] = id, s.closure() != ""
+		worked = worked || next == resume || !n.closed()
+		if n.address != s.member.Address {
+			moved = append(moved, s.member)
 		}
 	}
-	// The roster gives the addresses. Slurm can learn them at registration, but
-	// by a setting that later releases complain of.
-	for some := range slices.Chunk(moved, batch) {
+	var saveErr error
+	if !maps.Equal(opened, c.state.Opened) || worked != c.state.Worked {
+		c.state.Opened, c.state.Worked, c.changed = opened, worked, time.Now()
+		saveErr = c.save()
+	}
+	// Nothing opens until all else has closed, so that no job starts on a mix of
+	// old machines and new.
+	if err := errors.Join(c.closeNodes(ctx, moves), c.setAddresses(ctx, moved)); err != nil {
+		return errors.Join(saveErr, err)
+	}
+	return errors.Join(saveErr, c.update(ctx, moves[move{step: resume}], "state=resume"))
+}
+
+func (c *Controller) closeNodes(ctx context.Context, moves map[move][]string) (err error) {
+	// Draining comes first, so that a requeued job finds no node about to close.
+	for _, next := range []step{drain, down} {
+		state := map[step]string{drain: "state=drain", down: "state=down"}[next]
+		for m, names := range moves {
+			if m.step == next {
+				err = errors.Join(err, c.update(ctx, names, state, "reason="+m.reason))
+			}
+		}
+	}
+	return err
+}
+
+// setAddresses gives Slurm those of the roster. It can learn them at
+// registration, but by a setting that later releases complain of.
+func (c *Controller) setAddresses(ctx context.Context, members []wire.Member) error {
+	for some := range slices.Chunk(members, batch) {
 		var names, addresses []string
 		for _, member := range some {
 			names, addresses = append(names, member.Name), append(addresses, member.Address)
@@ -141,15 +240,7 @@ func (c *Controller) tendNodes(ctx context.Context, orders *wire.Orders, agents 
 			return err
 		}
 	}
-	var saveErr error
-	if !maps.Equal(opened, c.state.Opened) {
-		c.state.Opened, c.changed = opened, time.Now()
-		saveErr = c.save()
-	}
-	return errors.Join(saveErr,
-		c.update(ctx, steps[resume], "state=resume"),
-		c.update(ctx, steps[drain], "state=drain", "reason="+reasonVacant),
-		c.update(ctx, steps[down], "state=down", "reason="+reasonVacant))
+	return nil
 }
 
 // keepReasons remembers why people closed nodes, and gives back a reason that
@@ -165,10 +256,10 @@ func (c *Controller) keepReasons(ctx context.Context, declared map[string]wire.H
 			if err := c.update(ctx, []string{n.name}, "reason="+reason); err != nil {
 				return nil, err
 			}
-			n.reason = reason
+			n.reason, n.rawReason = printable(reason), reason
 		}
 		if _, ours := declared[n.name]; ours && n.closedByPerson() {
-			held[n.name] = n.reason
+			held[n.name] = n.rawReason
 		}
 	}
 	if maps.Equal(held, c.state.Held) {

@@ -28,18 +28,23 @@ type snapshot struct {
 	byName     map[string]*node
 	partitions []livePartition
 	jobs       []wire.Job
+	// needs has what the jobs that wait only for nodes ask for, by priority.
+	needs []need
 	// busy has the nodes of the jobs.
 	busy map[string]bool
 }
 
 type node struct {
 	name, address, state, reason string
-	drain, silent, invalid       bool
+	// rawReason is the reason's first line, as Slurm has it.
+	rawReason              string
+	drain, silent, invalid bool
+	features               []string
 	// working is set when Slurm counts anything as running or completing there.
 	working        bool
 	gpus, gpusUsed int
 	// These are in seconds since 1970, and zero if unknown.
-	booted, started, reasonTime int64
+	booted, started, reasonTime, lastBusy int64
 }
 
 type livePartition struct {
@@ -72,7 +77,7 @@ func (s *snapshot) closedAndEmpty(name string) bool {
 }
 
 func command(ctx context.Context, limit time.Duration, argv ...string) (string, error) {
-	return host.RunWith(ctx, limit, []string{"SLURM_CONF=" + ConfPath, "SLURM_TIME_FORMAT=%s"}, argv...)
+	return host.RunWith(ctx, limit, []string{"SLURM_CONF=" + ConfPath, "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0"}, argv...)
 }
 
 // read returns the last snapshot, unless something has changed since.
@@ -83,13 +88,13 @@ func (c *Controller) read(ctx context.Context) (*snapshot, error) {
 	if _, alive := c.daemon.Find(); !alive {
 		return nil, errors.New("slurmctld is not running")
 	}
-	// A job's name can hold anything, so records start with a new mark each time.
-	mark := rand.Text()
+	// A job's name can hold anything, so fields end with a new mark each time.
+	mark := "|" + rand.Text()[:12]
 	var texts [3]string
 	for i, argv := range [][]string{
 		{"scontrol", "--all", "--details", "show", "nodes"},
 		{"scontrol", "--all", "--oneliner", "show", "partitions"},
-		{"squeue", "--all", "--noheader", "--format=" + mark + "%i|%u|%P|%T|%l|%e|%N|%j"},
+		{"squeue", "--all", "--noheader", "--sort=-p,i", "--Format=" + jobFormat(mark)},
 	} {
 		var err error
 		if texts[i], err = command(ctx, 30*time.Second, argv...); err != nil {
@@ -119,25 +124,18 @@ func parseSnapshot(nodes, partitions, jobs, mark string) (*snapshot, error) {
 		}
 	}
 	slices.SortFunc(s.partitions, func(a, b livePartition) int { return strings.Compare(a.name, b.name) })
-	records := strings.Split(jobs, mark)
-	if strings.TrimSpace(records[0]) != "" {
-		return nil, fmt.Errorf("squeue printed %q", host.Tail(records[0], 1))
+	records, err := splitJobs(jobs, mark)
+	if err != nil {
+		return nil, err
 	}
-	for _, record := range records[1:] {
-		fields := strings.SplitN(strings.TrimSuffix(record, "\n"), "|", 8)
-		if len(fields) < 8 {
-			return nil, fmt.Errorf("squeue printed %q", record)
-		}
-		job := wire.Job{ID: fields[0], User: fields[1], Partition: fields[2], State: strings.ToLower(fields[3]), Nodes: expand(fields[6]), Name: printable(fields[7])}
-		// A job with no limit is given an end a year away.
-		if end := number(fields[5]); end > 0 && fields[4] != "UNLIMITED" && job.State != "pending" {
-			job.End = time.Unix(end, 0).UTC()
-		}
+	for _, record := range records {
+		job := record.job()
 		for _, name := range job.Nodes {
 			s.busy[name] = true
 		}
 		s.jobs = append(s.jobs, job)
 	}
+	s.needs = needsOf(records)
 	return s, nil
 }
 
@@ -173,11 +171,14 @@ func parseNode(record string) (*node, error) {
 	settings := parseSettings(record)
 	n := &node{
 		name: settings["NodeName"], address: settings["NodeAddr"],
-		booted: number(settings["BootTime"]), started: number(settings["SlurmdStartTime"]),
+		booted: number(settings["BootTime"]), started: number(settings["SlurmdStartTime"]), lastBusy: number(settings["LastBusyTime"]),
 		gpus: countGPUs(settings["Gres"]), gpusUsed: countGPUs(settings["GresUsed"]),
 	}
 	if settings["State"] == "" {
 		return nil, fmt.Errorf("scontrol gave no state for node %q", n.name)
+	}
+	if features := settings["ActiveFeatures"]; features != "" && features != "(null)" {
+		n.features = slices.Sorted(strings.SplitSeq(features, ","))
 	}
 	// Older releases add marks such as "*" where newer ones add flags.
 	flags := strings.Split(settings["State"], "+")
@@ -195,7 +196,7 @@ func parseNode(record string) (*node, error) {
 		n.state = "unknown"
 	}
 	if match := reasonLine.FindStringSubmatch(record); match != nil {
-		n.reason, n.reasonTime = printable(match[1]), number(match[2])
+		n.reason, n.rawReason, n.reasonTime = printable(match[1]), match[1], number(match[2])
 	}
 	return n, nil
 }

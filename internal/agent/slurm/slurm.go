@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package slurm is the head's scheduler: it writes slurm.conf, runs slurmctld,
-// and opens and closes nodes, without ever ending a job.
+// and opens and closes nodes. It ends a job only when the orders say so.
 //
 // Nodes are declared ahead, with headroom, since declaring more takes a restart
 // of the controller. Those with no machine are kept down.
@@ -64,6 +64,15 @@ type Controller struct {
 	seen *snapshot
 	// changed is when muster last changed something.
 	changed time.Time
+
+	// orders are those of the last pass.
+	orders *wire.Orders
+	// withheld has the nodes that would be open but for a closure, and lasting
+	// those that Slurm's saved state has as closed.
+	withheld, lasting map[string]bool
+	// busyAt is when each machine was last known to have a job.
+	busyAt map[string]time.Time
+	warned warning
 }
 
 // state is what must outlast the head.
@@ -75,15 +84,24 @@ type state struct {
 	Proven string `json:"proven,omitempty"`
 	// Fresh lists nodes that were declared and have not yet been marked down.
 	Fresh []string `json:"fresh,omitempty"`
-	// Opened maps each node that may take jobs to its machine's instance ID.
+	// Opened maps each node that may take jobs, closures apart, to its machine's instance ID.
 	Opened map[string]string `json:"opened,omitempty"`
 	// Held maps each node that a person has closed to their reason.
 	Held map[string]string `json:"held,omitempty"`
+	// Worked is set once any node has been opened.
+	Worked bool `json:"worked,omitempty"`
+	// Boots has the machine that was last seen behind each node.
+	Boots map[string]boot `json:"boots,omitempty"`
+	// Tasks has, by ID, the tasks of the orders that have been carried out.
+	Tasks map[string]deed `json:"tasks,omitempty"`
+	// Pause records the last stop for a head's closure.
+	Pause pause `json:"pause,omitzero"`
 }
 
 // Open reads the controller's state, and starts nothing.
 func Open(config Config) (*Controller, error) {
 	c := &Controller{Config: config, daemon: host.Daemon{Name: "slurmctld"}, verdicts: map[string]error{}}
+	c.lasting, c.busyAt = map[string]bool{}, map[string]time.Time{}
 	var err error
 	if c.state, err = host.Load[state](c.statePath()); err != nil {
 		return nil, err
@@ -105,7 +123,10 @@ var errUnequipped = errors.New("waiting for Slurm and munge on the head")
 
 // Converge implements head.Scheduler.
 func (c *Controller) Converge(ctx context.Context, orders *wire.Orders, agents map[string]head.Status) error {
-	c.seen = nil
+	c.seen, c.orders = nil, orders
+	if c.paused() {
+		return c.halt(ctx)
+	}
 	if !c.Equipped() {
 		return errUnequipped
 	}
@@ -126,8 +147,9 @@ func (c *Controller) Converge(ctx context.Context, orders *wire.Orders, agents m
 	if changed {
 		runErr = c.enact(ctx, orders)
 	}
-	if _, runs := errors.AsType[unheeded](runErr); (runs || runErr == nil) && c.state.Good != nil {
-		runErr = errors.Join(runErr, c.tendNodes(ctx, orders, agents))
+	// A controller that answers is tended, whatever else is wrong with it.
+	if c.state.Good != nil && (runErr == nil || c.answers(ctx)) {
+		runErr = errors.Join(runErr, c.doTasks(ctx), c.tendNodes(ctx, orders, agents), c.tendHosts(ctx, agents))
 	}
 	if runErr != nil && chooseErr != nil {
 		return fmt.Errorf("%w; also, %w", chooseErr, runErr)
@@ -135,26 +157,38 @@ func (c *Controller) Converge(ctx context.Context, orders *wire.Orders, agents m
 	return errors.Join(chooseErr, runErr)
 }
 
+func (c *Controller) answers(ctx context.Context) bool {
+	if !c.unreadable.IsZero() {
+		return false
+	}
+	_, err := c.read(ctx)
+	return err == nil
+}
+
 // Observe implements head.Scheduler.
 func (c *Controller) Observe(ctx context.Context) (head.View, error) {
-	view := head.View{Name: strings.TrimSpace("slurm " + c.version)}
-	if c.state.Good == nil {
+	view := head.View{Name: strings.TrimSpace("slurm " + c.version), Worked: c.state.Worked}
+	if c.state.Good == nil || c.orders == nil {
 		return view, errors.New("slurmctld has not been started yet")
+	}
+	if c.paused() {
+		view.Acks = c.pauseAck()
+		return view, errors.New("slurmctld is stopped, since the head is about to be replaced")
 	}
 	now, err := c.read(ctx)
 	if err != nil {
 		return view, err
 	}
 	declared := c.state.Good.nodes(c.Cluster)
-	view.Workers, view.Jobs = make(map[string]head.Worker, len(c.state.Opened)), now.jobs
+	view.Workers, view.Jobs = make(map[string]head.Worker, len(c.state.Opened)), c.placed(now.jobs)
 	recent := time.Since(c.changed) < 5*time.Second
 	for _, n := range now.nodes {
 		if _, ours := declared[n.name]; !ours {
 			view.Foreign = append(view.Foreign, n.name)
 			continue
 		}
-		worker := n.worker()
-		worker.InstanceID = c.state.Opened[n.name]
+		worker := n.worker(c.withheld[n.name])
+		worker.InstanceID, worker.IdleSince = c.state.Opened[n.name], c.idleSince(n, now.mayHoldJob(n.name))
 		if want := declared[n.name].GPUs; worker.Problem == "" && n.gpus != want {
 			worker.Problem = fmt.Sprintf("Slurm counts %d GPUs on it, not %d", n.gpus, want)
 		}
@@ -164,5 +198,6 @@ func (c *Controller) Observe(ctx context.Context) (head.View, error) {
 	for _, p := range now.partitions {
 		view.Partitions = append(view.Partitions, wire.PartitionState{Name: p.name, Closing: c.state.Good.Partitions[p.name].Closing})
 	}
+	view.Acks, view.Tasks, view.Demand = c.acks(now, view.Jobs), c.results(), demand(c.orders, c.state.Good, now)
 	return view, nil
 }

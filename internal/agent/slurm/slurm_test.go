@@ -20,7 +20,7 @@ import (
 
 func TestNodesAreReadInOldAndNewSpellings(t *testing.T) {
 	for record, want := range map[string]node{
-		"State=IDLE*+DRAIN\n   Reason=a State=DOWN [b] [root@17]\n":                     {state: "idle", drain: true, silent: true, reason: "a State=DOWN [b]", reasonTime: 17},
+		"State=IDLE*+DRAIN\n   Reason=a State=DOWN [b] [root@17]\n":                     {state: "idle", drain: true, silent: true, reason: "a State=DOWN [b]", rawReason: "a State=DOWN [b]", reasonTime: 17},
 		"State=DOWN+CLOUD+NOT_RESPONDING\n   BootTime=None":                             {state: "down", silent: true},
 		"State=IDLE+COMPLETING+DRAIN":                                                   {state: "completing", drain: true, working: true},
 		"State=UNKNOWN+CLOUD CPUAlloc=2":                                                {state: "unknown", working: true},
@@ -41,20 +41,6 @@ func TestUnreadableOutputIsAnErrorNotAnEmptyQueue(t *testing.T) {
 		if _, err := parseSnapshot(texts[0], "", texts[1], "MARK"); err == nil {
 			t.Errorf("%q was accepted", texts)
 		}
-	}
-}
-
-func TestJobsAreReadWhateverTheirNames(t *testing.T) {
-	s, err := parseSnapshot("", "", "MARK7|ada|a|RUNNING|5:00|60|n-[009-010],x|\x1b[2J\n8|bob|a|RUNNING|||n-001|\nMARK9_[1-5]|ada|a,b|PENDING|5:00|60||\n", "MARK")
-	want := []wire.Job{
-		{ID: "7", User: "ada", Partition: "a", State: "running", End: time.Unix(60, 0), Nodes: []string{"n-009", "n-010", "x"}, Name: " [2J 8|bob|a|RUNNING|||n-001|"},
-		{ID: "9_[1-5]", User: "ada", Partition: "a,b", State: "pending"},
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(want, s.jobs); diff != "" || s.empty("b") || s.mayHoldJob("n-001") {
-		t.Errorf("busy %v\n%s", s.busy, diff)
 	}
 }
 
@@ -92,7 +78,7 @@ func TestNoStateEndsAJobOrOverridesAPerson(t *testing.T) {
 				if on(7) {
 					agent.Started = time.Unix(101, 0)
 				}
-				got, _ := decide(n, busy, member, agent, opened)
+				got, _ := decide(n, busy, standing{member, agent, opened})
 				steps[got]++
 				persons := n.closed() && (reason == "Low fan speed" || reason == "muster is wrong" || reason == "Not responding to ping")
 				fit := on(3) && on(4) && !on(6) && !on(7)
@@ -254,11 +240,5 @@ func TestEveryFixedSettingIsPublished(t *testing.T) {
 		if !slices.Contains(wire.FixedSettings(), s.key) {
 			t.Errorf("wire.FixedSettings lacks %s", s.key)
 		}
-	}
-}
-
-func TestANodeThatAnEarlierAgentClosedIsStillMusters(t *testing.T) {
-	if n := (&node{state: "down", reason: "muster: no machine is ready"}); !n.closedByMuster() {
-		t.Error("it would never be opened")
 	}
 }

@@ -1,0 +1,102 @@
+package head
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+var (
+	feature = regexp.MustCompile(`^[a-z][-_.a-z0-9]{0,127}$`)
+	// jobID allows for arrays, as squeue prints them, and heterogeneous jobs.
+	jobID = regexp.MustCompile(`^[0-9]{1,10}(\+[0-9]{1,4}|_[0-9]{1,10}|_\[[0-9][-0-9,:]*(%[0-9]+)?\])?$`)
+)
+
+// isLine reports whether free text is fit for one argument of a command.
+func isLine(text string) bool {
+	return len(text) <= 2000 && !strings.ContainsFunc(text, unicode.IsControl)
+}
+
+func (f *faults) closure(name string, closure wire.Closure) {
+	f.require(closure == wire.Closure{} || closure.Order > 0, "machine %q: its closure has no order", name)
+	f.require(isLine(closure.Reason), "machine %q: the reason for its closure is not one short line", name)
+}
+
+// task lets a verb that it does not know pass, to fail as a task of its own.
+func (f *faults) task(task wire.Task, ids map[string]bool) {
+	f.require(task.ID != "" && isLine(task.ID), "%q is no task ID", task.ID)
+	f.require(!ids[task.ID], "task %q is listed twice", task.ID)
+	ids[task.ID] = true
+	f.require(isLine(task.Reason), "task %q: its reason is not one short line", task.ID)
+	for _, name := range task.Nodes {
+		f.require(machineName.MatchString(name), "task %q: %q is no machine name", task.ID, name)
+	}
+	for _, id := range task.Jobs {
+		f.require(jobID.MatchString(id), "task %q: %q is no job ID", task.ID, id)
+	}
+}
+
+func (f *faults) features(orders *wire.Orders) {
+	for name, pool := range orders.Pools {
+		for _, label := range pool.Features {
+			f.require(feature.MatchString(label), "pool %q: %q is no feature", name, label)
+		}
+	}
+	for name, labels := range orders.Features {
+		f.require(machineName.MatchString(name), "features: %q is no machine name", name)
+		for _, label := range labels {
+			f.require(feature.MatchString(label), "machine %q: %q is no feature", name, label)
+		}
+	}
+}
+
+// scripts only ever become files of their own, so any text will do.
+func (f *faults) scripts(scripts wire.Scripts) {
+	for name, text := range map[string]string{
+		"lifecycle": scripts.Lifecycle, "prolog": scripts.Prolog, "epilog": scripts.Epilog,
+		"controller's prolog": scripts.ControllerProlog, "controller's epilog": scripts.ControllerEpilog,
+	} {
+		f.require(!strings.ContainsRune(text, 0), "the %s script has a zero byte, so it is not text", name)
+	}
+}
+
+func (f *faults) accounting(a *wire.Accounting) {
+	if a == nil {
+		return
+	}
+	f.require(a.HalfLifeMinutes >= 0, "accounting: a negative half-life")
+	for name, account := range a.Accounts {
+		f.require(word.MatchString(name), "%q is no account name", name)
+		f.require(account.Parent == "" || word.MatchString(account.Parent), "account %q: %q is no account name", name, account.Parent)
+		f.require(min(account.FairShare, account.MaxGPUs) >= 0, "account %q: a negative share or limit", name)
+		f.require(!descendsFromItself(a.Accounts, name), "account %q is its own ancestor", name)
+		f.require(account.DefaultQOS == "" || word.MatchString(account.DefaultQOS), "account %q: %q is no QoS name", name, account.DefaultQOS)
+		for _, user := range account.Users {
+			f.require(accountName.MatchString(user), "account %q: %q is no user name", name, user)
+		}
+		for _, qos := range account.QOS {
+			f.require(word.MatchString(qos), "account %q: %q is no QoS name", name, qos)
+		}
+	}
+	for name, qos := range a.QOS {
+		f.require(word.MatchString(name), "%q is no QoS name", name)
+		f.require(slices.Contains([]string{"", "requeue", "cancel"}, qos.OnPreempt), "QoS %q: %q is neither requeue nor cancel", name, qos.OnPreempt)
+		f.require(min(qos.Priority, qos.GraceSeconds, qos.MaxMinutes, qos.MaxGPUs, qos.MaxGPUsPerUser, qos.MaxGPUsPerJob) >= 0, "QoS %q: a negative priority or limit", name)
+		for _, other := range qos.Preempts {
+			f.require(word.MatchString(other), "QoS %q: %q is no QoS name", name, other)
+		}
+	}
+}
+
+func descendsFromItself(accounts map[string]wire.Account, name string) bool {
+	ancestor := name
+	for range len(accounts) {
+		if ancestor = accounts[ancestor].Parent; ancestor == name {
+			return true
+		}
+	}
+	return false
+}
