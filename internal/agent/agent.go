@@ -4,7 +4,8 @@
 // learns from the instance metadata what the machine is, and wires the parts:
 //
 //   - node converges the machine itself, and link carries its assignment;
-//   - head runs the loop between the mailbox and the cluster, over slurm.
+//   - head runs the loop between the mailbox and the cluster, over slurm;
+//   - answer gives askers the logs and the finished jobs.
 package agent
 
 import (
@@ -60,6 +61,11 @@ func Run(ctx context.Context, trial bool, log *slog.Logger) error {
 		}
 		defer lock.Close()
 	}
+	// The console keeps a copy, so a full disk need not stop the agent.
+	if file, err := (&host.Daemon{Name: wire.LogAgent}).OpenLog(); err == nil {
+		defer file.Close()
+		log = slog.New(slog.NewMultiHandler(log.Handler(), slog.NewTextHandler(file, nil)))
+	}
 	m, err := identify(ctx)
 	if err != nil {
 		return err
@@ -78,7 +84,7 @@ func Run(ctx context.Context, trial bool, log *slog.Logger) error {
 			return runHead(ctx, m, config, reported)
 		}
 		client := &link.Client{
-			Head: net.JoinHostPort(m.head, strconv.Itoa(link.Port)), Name: m.name, InstanceID: m.id,
+			Head: net.JoinHostPort(m.head, strconv.Itoa(link.Port)), Name: m.name, InstanceID: m.id, Role: m.role,
 			Credentials: filepath.Join(host.LibDir, "credentials.json"), AgentDir: host.AgentDir,
 		}
 		defer client.Close()

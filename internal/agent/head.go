@@ -16,6 +16,7 @@ import (
 
 	"cloud.google.com/go/compute/metadata"
 
+	"github.com/muster-hpc/muster/internal/agent/answer"
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/agent/link"
@@ -44,6 +45,10 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 	self.Disk = &host.Disk{Device: "/dev/disk/by-id/google-" + wire.StateDevice, Dir: host.StateDir}
 	self.Equipped = func() { equipped.Store(true) }
 	self.Reported = func(whole bool) { passed.Store(whole) }
+	kept := &records{name: m.name}
+	group.Go(func() {
+		answer.Run(ctx, answer.Config{Mailbox: store, Source: kept, Interval: time.Second, Log: self.Log})
+	})
 	open := func(ctx context.Context) (head.Scheduler, head.Agents, error) {
 		if err := self.Disk.Mount(ctx); err != nil {
 			return nil, nil, err
@@ -63,7 +68,8 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 		if err != nil {
 			return nil, nil, err
 		}
-		self.Head = link.Local{Hub: hub}
+		self.Head, self.Departed = link.Local{Hub: hub}, hub.Departed
+		kept.hub.Store(hub)
 		group.Go(func() { node.Run(ctx, self) })
 		group.Go(func() {
 			serveErr = hub.Serve(ctx, listener, self.Log)

@@ -54,6 +54,14 @@ func (d *Daemon) recordPath() string { return filepath.Join(d.Root, RunDir, d.Na
 // LogPath names the file that receives the daemon's output.
 func (d *Daemon) LogPath() string { return filepath.Join(d.Root, LogDir, d.Name+".log") }
 
+// OpenLog opens that file for appending.
+func (d *Daemon) OpenLog() (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(d.LogPath()), 0o755); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(d.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+}
+
 // Find returns the daemon's process, if it is alive.
 func (d *Daemon) Find() (Running, bool) {
 	info, statErr := os.Stat(d.recordPath())
@@ -115,16 +123,33 @@ func (d *Daemon) Ensure(ctx context.Context, fingerprint string, ready func() er
 	return nil
 }
 
+// Start runs a program that is expected to end. It returns once Find would see
+// the process, or that has ended.
+func (d *Daemon) Start(fingerprint string, argv ...string) error {
+	exited, err := d.start(fingerprint, argv)
+	for err == nil {
+		if _, ok := d.Find(); ok {
+			break
+		}
+		select {
+		case <-exited:
+			return nil
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+	return err
+}
+
 func (d *Daemon) start(fingerprint string, argv []string) (exited <-chan struct{}, err error) {
 	// sshd insists on an absolute path.
 	program, err := exec.LookPath(argv[0])
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(d.LogPath()), 0o755), os.MkdirAll(filepath.Dir(d.recordPath()), 0o755)); err != nil {
+	if err := os.MkdirAll(filepath.Dir(d.recordPath()), 0o755); err != nil {
 		return nil, err
 	}
-	log, err := os.OpenFile(d.LogPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := d.OpenLog()
 	if err != nil {
 		return nil, err
 	}

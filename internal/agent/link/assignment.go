@@ -159,6 +159,8 @@ type delivery struct {
 	Digest string                     `json:"digest"`
 	Parts  []string                   `json:"parts"`
 	Bodies map[string]json.RawMessage `json:"bodies"`
+	// Errand comes in place of the rest.
+	Errand *errand `json:"errand,omitempty"`
 }
 
 func (p parts) deliver(digest string, have []string) delivery {

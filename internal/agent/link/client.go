@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // Refresh is how often an agent must repeat an unchanged status.
@@ -31,13 +32,17 @@ type Client struct {
 	// Head is the head's address and port.
 	Head             string
 	Name, InstanceID string
+	// Role decides which logs the head may ask for.
+	Role wire.Role
 	// Credentials names the file that keeps the key and the certificate.
 	Credentials string
 	AgentDir    string
 
 	// dialRoot replaces dialPrivileged in tests.
 	dialRoot func(ctx context.Context, network, address string) (net.Conn, error)
-	parts    parts
+	// root is put before the logs' paths in tests.
+	root  string
+	parts parts
 
 	mu      sync.Mutex
 	session *http.Client
@@ -51,12 +56,16 @@ type credentials struct {
 	Grant      *grant             `json:"grant,omitempty"`
 }
 
-// Next waits for an assignment whose digest is not the given one.
+// Next waits for an assignment whose digest is not the given one, and runs
+// the head's errands meanwhile.
 func (c *Client) Next(ctx context.Context, digest string) (*Assignment, error) {
 	for {
 		var d delivery
 		if err := c.call(ctx, 2*hold, assignmentPath, poll{Digest: digest, Have: c.parts.digests()}, &d); err != nil {
 			return nil, err
+		}
+		if d.Errand != nil {
+			go c.runErrand(ctx, *d.Errand)
 		}
 		if d.Digest == "" {
 			continue

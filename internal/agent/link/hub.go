@@ -41,6 +41,7 @@ type Hub struct {
 	mu         sync.Mutex
 	generation int64
 	seats      map[string]*seat
+	guests     map[string]guest
 	shared     parts
 	slurmConf  part
 	// sharedDigest covers shared.
@@ -59,6 +60,19 @@ type seat struct {
 	status Status
 	// credited is the latest generation that it was seen to have in effect.
 	credited int64
+
+	// errands is nil for the head, which reads its own logs. awaited takes the
+	// replies, by ID.
+	errands chan errand
+	awaited map[string]chan excerpt
+}
+
+func newSeat(member wire.Member) *seat {
+	s := &seat{Member: member, awaited: map[string]chan excerpt{}}
+	if member.Role != wire.RoleHead {
+		s.errands = make(chan errand)
+	}
+	return s
 }
 
 // NewHub returns a hub with no roster, making the cluster's secrets if there
@@ -69,7 +83,13 @@ func NewHub(config HubConfig) (*Hub, error) {
 		return nil, err
 	}
 	h := &Hub{config: config, secrets: secrets, slurmConf: newPart(Assignment{}), news: make(chan struct{})}
-	h.seats = map[string]*seat{config.Name: {Member: h.self()}}
+	h.seats = map[string]*seat{config.Name: newSeat(h.self())}
+	if h.guests, err = host.Load[map[string]guest](h.guestsPath()); err != nil {
+		return nil, err
+	}
+	if h.guests == nil {
+		h.guests = map[string]guest{}
+	}
 	return h, nil
 }
 
@@ -87,13 +107,14 @@ func (h *Hub) Assign(orders *wire.Orders) {
 	for _, member := range append(slices.Clip(orders.Roster), h.self()) {
 		s := h.seats[member.Name]
 		if s == nil || s.InstanceID != member.InstanceID {
-			s = &seat{}
+			s = newSeat(member)
 		}
 		s.Member = member
 		s.own = ownPart(orders, member, h.secrets.HostKeys[member.Role])
 		seats[member.Name] = s
 	}
 	h.generation, h.seats = orders.Generation, seats
+	h.noteGuests()
 	h.shared, h.sharedDigest = shared, host.Digest(shared.digests()...)
 	h.announce()
 }
@@ -183,24 +204,34 @@ func (h *Hub) seat(who identity) (*seat, error) {
 	return s, nil
 }
 
-// await returns a machine's assignment once its digest is not the given one.
-func (h *Hub) await(ctx context.Context, who identity, digest string) (parts, string, error) {
+// A dispatch is an assignment with its digest, or else an errand.
+type dispatch struct {
+	parts  parts
+	digest string
+	errand *errand
+}
+
+// await returns a machine's assignment once its digest is not the given one, or
+// an errand if that comes first.
+func (h *Hub) await(ctx context.Context, who identity, digest string) (dispatch, error) {
 	for {
 		h.mu.Lock()
 		s, err := h.seat(who)
 		if err == nil && s.digest != "" && s.digest != digest {
 			defer h.mu.Unlock()
-			return append(h.ownParts(s), h.shared...), s.digest, nil
+			return dispatch{parts: append(h.ownParts(s), h.shared...), digest: s.digest}, nil
 		}
 		news := h.news
 		h.mu.Unlock()
 		if err != nil {
-			return nil, "", err
+			return dispatch{}, err
 		}
 		select {
 		case <-news:
+		case e := <-s.errands:
+			return dispatch{errand: &e}, nil
 		case <-ctx.Done():
-			return nil, "", ctx.Err()
+			return dispatch{}, ctx.Err()
 		}
 	}
 }
@@ -210,6 +241,7 @@ func (h *Hub) hear(who identity, status Status) error {
 	defer h.mu.Unlock()
 	s, err := h.seat(who)
 	if err != nil {
+		h.noteStray(who)
 		return err
 	}
 	changed := status != s.status || time.Since(s.heard) > silence
@@ -248,11 +280,11 @@ func (l Local) who() identity { return identity{l.Hub.config.Name, l.Hub.config.
 
 // Next waits for an assignment whose digest is not the given one.
 func (l Local) Next(ctx context.Context, digest string) (*Assignment, error) {
-	parts, digest, err := l.Hub.await(ctx, l.who(), digest)
+	news, err := l.Hub.await(ctx, l.who(), digest)
 	if err != nil {
 		return nil, err
 	}
-	return parts.assemble(digest)
+	return news.parts.assemble(news.digest)
 }
 
 // Report records the machine's status.

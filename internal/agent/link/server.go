@@ -23,6 +23,7 @@ const (
 	enrolPath      = "/v1/enrol"
 	assignmentPath = "/v1/assignment"
 	statusPath     = "/v1/status"
+	excerptPath    = "/v1/excerpt"
 	agentsPath     = "/agents/"
 )
 
@@ -78,9 +79,10 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener, log *slog.Logger
 
 func (h *Hub) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("POST "+enrolPath, endpoint(h.enrol))
-	mux.Handle("POST "+assignmentPath, endpoint(h.assignment))
-	mux.Handle("POST "+statusPath, endpoint(func(r *http.Request, status Status) (struct{}, error) {
+	mux.Handle("POST "+enrolPath, endpoint(requestBytes, h.enrol))
+	mux.Handle("POST "+assignmentPath, endpoint(requestBytes, h.assignment))
+	mux.Handle("POST "+excerptPath, endpoint(excerptBytes, h.excerpt))
+	mux.Handle("POST "+statusPath, endpoint(requestBytes, func(r *http.Request, status Status) (struct{}, error) {
 		who, err := caller(r)
 		if err == nil {
 			err = h.hear(who, status)
@@ -99,10 +101,12 @@ func (h *Hub) routes() http.Handler {
 	return mux
 }
 
-func endpoint[In, Out any](answer func(*http.Request, In) (Out, error)) http.HandlerFunc {
+const requestBytes = 32 << 10
+
+func endpoint[In, Out any](limit int64, answer func(*http.Request, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 32<<10)).Decode(&in); err != nil {
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, limit)).Decode(&in); err != nil {
 			http.Error(w, errMalformed.Error(), http.StatusBadRequest)
 			return
 		}
@@ -133,11 +137,13 @@ func (h *Hub) assignment(r *http.Request, p poll) (delivery, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), hold)
 	defer cancel()
-	parts, digest, err := h.await(ctx, who, p.Digest)
+	news, err := h.await(ctx, who, p.Digest)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = nil
 	}
-	return parts.deliver(digest, p.Have), err
+	d := news.parts.deliver(news.digest, p.Have)
+	d.Errand = news.errand
+	return d, err
 }
 
 func (h *Hub) enrol(r *http.Request, e enrolment) (grant, error) {

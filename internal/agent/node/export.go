@@ -5,7 +5,6 @@ package node
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,7 +30,8 @@ func shareOf(dir string) string {
 }
 
 // export offers the head's shares to the rostered machines. A share that has
-// left the orders stays on offer, since a machine may still be using it.
+// left the orders stays on offer, since a machine may still be using it, and so
+// does a machine that has left them, until it has gone.
 func (m *machine) export(ctx context.Context, a *link.Assignment) error {
 	if err := os.MkdirAll(sharesDir, 0o755); err != nil {
 		return err
@@ -47,11 +47,21 @@ func (m *machine) export(ctx context.Context, a *link.Assignment) error {
 	if err != nil {
 		return err
 	}
+	clients, err := m.Departed()
+	if err != nil {
+		// A full state disk must not keep a new machine from its home.
+		m.Log.Warn("record the shares' clients", "error", err)
+	}
+	for name, address := range a.Hosts {
+		if name != m.Name {
+			clients = append(clients, address)
+		}
+	}
 	var lines []string
 	for _, share := range shares {
-		for _, name := range slices.Sorted(maps.Keys(a.Hosts)) {
-			if share.IsDir() && name != m.Name {
-				lines = append(lines, filepath.Join(sharesDir, share.Name())+" "+a.Hosts[name])
+		for _, address := range clients {
+			if share.IsDir() {
+				lines = append(lines, filepath.Join(sharesDir, share.Name())+" "+address)
 			}
 		}
 	}

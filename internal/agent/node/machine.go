@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"strings"
 
@@ -13,6 +14,10 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/link"
 	"github.com/muster-hpc/muster/internal/wire"
 )
+
+// wasFit exists once the machine has been fit in this boot. From then on the
+// lifecycle script can leave it behind its orders, and no worse.
+const wasFit = host.RunDir + "/fit"
 
 // A machine holds what lasts from one pass to the next.
 type machine struct {
@@ -33,11 +38,12 @@ type machine struct {
 	sudoChecked       string
 	storage, download task
 	refusal           refusal
+	lifecycle         *lifecycle
 }
 
 func newMachine(config Config, busy func(string)) *machine {
 	return &machine{
-		Config: config, busy: busy,
+		Config: config, busy: busy, lifecycle: newLifecycle(),
 		munged: host.Daemon{Name: "munged"}, sshd: host.Daemon{Name: "sshd"}, slurmd: host.Daemon{Name: "slurmd", Cause: slurmdCause},
 	}
 }
@@ -90,13 +96,25 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 	accounts, accountsErr := convergeAccounts(ctx, a)
 	status.HostKey, sshErr = m.ssh(ctx, a, accounts)
 	sudoErr := m.sudo(ctx, a, accounts)
+	logoutErr := logOut(ctx, a, accounts)
+	sources := m.sources(a)
+	held := m.mayDetach(ctx, sources)
 	storageErr := m.storage.run(ctx, a.Digest, "still mounting, or waiting for a file server", func() error {
-		return m.convergeStorage(ctx, a, accounts)
+		return m.convergeStorage(ctx, a, accounts, held)
 	})
+	changing := remount(sources)
+	if changing != "" && m.Role == wire.RoleWorker {
+		status.Withdrawn = "the mount on " + changing + " is changing"
+	}
 	if mungeErr == nil && isHarmless(scriptsErr) && m.Equipped != nil {
 		m.Equipped()
 	}
-	ordered := errors.Join(hostsErr, scriptsErr, accountsErr, sshErr, sudoErr, storageErr, m.upgrade(ctx, a), saveErr)
+	lifecycleErr := m.lifecycle.converge(ctx, a.Scripts.Lifecycle, changing == "" && isHarmless(errors.Join(hostsErr, accountsErr, storageErr)), m.environment(a))
+	_, status.Broken = errors.AsType[scriptFailure](lifecycleErr)
+	if _, err := os.Stat(wasFit); err == nil && lifecycleErr != nil {
+		lifecycleErr = harmless{lifecycleErr}
+	}
+	ordered := errors.Join(hostsErr, scriptsErr, accountsErr, sshErr, sudoErr, logoutErr, storageErr, lifecycleErr, m.upgrade(ctx, a), saveErr)
 	if ordered == nil {
 		status.Applied = a.Digest
 	}
@@ -107,13 +125,26 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 		all = errors.Join(all, slurmErr)
 	}
 	all = errors.Join(all, m.jobScriptFailures(ctx))
-	for _, daemon := range m.daemons() {
+	if isHarmless(all) {
+		if err := host.Write(wasFit, nil, 0o644); err != nil {
+			m.Log.Warn("record that the machine is fit", "error", err)
+		}
+	}
+	for _, daemon := range append(m.daemons(), &m.lifecycle.process, &host.Daemon{Name: wire.LogAgent}) {
 		if err := daemon.TrimLog(); err != nil {
 			m.Log.Warn("trim a log", "error", err)
 		}
 	}
 	status.Fit, status.Problem = isHarmless(all), summary(all)
 	return status
+}
+
+// environment tells the lifecycle script where it runs.
+func (m *machine) environment(a *link.Assignment) []string {
+	return []string{
+		"MUSTER_CLUSTER=" + a.Cluster, "MUSTER_ROLE=" + string(m.Role), "MUSTER_POOL=" + a.Pool,
+		"MUSTER_NODE=" + m.Name, "MUSTER_HEAD_ADDRESS=" + m.HeadAddress, "HOME=/root",
+	}
 }
 
 // summary keeps a status small, however much is wrong.

@@ -36,6 +36,9 @@ type Config struct {
 	HeadAddress string
 	// Disk is the head's state disk, and nil elsewhere.
 	Disk *host.Disk
+	// Departed is set on the head. It returns the addresses of machines that
+	// have left the roster, and may still have the head's shares mounted.
+	Departed func() ([]string, error)
 	// Running is the checksum of this agent.
 	Running string
 	// Upgrade is offered the path of the agent that should run instead. It

@@ -35,12 +35,13 @@ const (
 
 // ssh converges the keys and sshd, and returns the public host key.
 func (m *machine) ssh(ctx context.Context, a *link.Assignment, accounts *accounts) (string, error) {
+	a = enabled(a)
 	if m.Role == wire.RoleHead {
 		// Whoever runs a program on the head has its service account, and so could
 		// forge the report that says which machines hold no job.
 		a = administrators(a)
-		accounts = accounts.only(a.Users)
 	}
+	accounts = accounts.only(a.Users)
 	keysErr := writeKeys(a, accounts)
 	key, err := hostKey(a.HostKey)
 	if err != nil {

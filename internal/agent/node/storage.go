@@ -28,7 +28,8 @@ const (
 	nfsOptions  = "hard,nosuid,nodev,retry=0"
 )
 
-func (m *machine) convergeStorage(ctx context.Context, a *link.Assignment, accounts *accounts) error {
+// convergeStorage takes no mount off while held says why not.
+func (m *machine) convergeStorage(ctx context.Context, a *link.Assignment, accounts *accounts, held error) error {
 	var headErr error
 	if m.Role == wire.RoleHead {
 		headErr = m.export(ctx, a)
@@ -36,18 +37,8 @@ func (m *machine) convergeStorage(ctx context.Context, a *link.Assignment, accou
 			headErr = errors.Join(headErr, harmless{err})
 		}
 	}
-	sources := map[string]string{}
-	for dir, mount := range a.Mounts {
-		switch {
-		case !mount.FromHead:
-			sources[dir] = mount.Source
-		case m.Role == wire.RoleHead:
-			sources[dir] = shareOf(dir)
-		default:
-			sources[dir] = m.HeadAddress + ":" + shareOf(dir)
-		}
-	}
-	mounted, err := convergeMounts(ctx, sources)
+	sources := m.sources(a)
+	mounted, err := convergeMounts(ctx, sources, held)
 	err = errors.Join(headErr, err)
 	if m.Role == wire.RoleHead {
 		if openErr := openVolumes(sources, mounted); openErr != nil {
@@ -69,7 +60,7 @@ func (m *machine) convergeStorage(ctx context.Context, a *link.Assignment, accou
 }
 
 // convergeMounts returns what is mounted where, as read back.
-func convergeMounts(ctx context.Context, want map[string]string) (map[string]string, error) {
+func convergeMounts(ctx context.Context, want map[string]string, held error) (map[string]string, error) {
 	have, err := host.Load[map[string]string](mountLedger)
 	if err != nil {
 		return nil, err
@@ -77,31 +68,30 @@ func convergeMounts(ctx context.Context, want map[string]string) (map[string]str
 	if have == nil {
 		have = map[string]string{}
 	}
-	// In sorted order a directory comes before those below it.
-	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(have))) {
-		mounted, readErr := host.Mounted(dir)
-		if readErr != nil {
+	for dir := range have {
+		if mounted, readErr := host.Mounted(dir); readErr != nil {
 			return nil, readErr
+		} else if !mounted {
+			delete(have, dir)
 		}
-		if mounted && have[dir] == want[dir] {
+	}
+	for _, dir := range stale(have, want) {
+		busy := held
+		if busy == nil {
+			busy = unmount(ctx, dir)
+		}
+		if busy != nil {
+			err = errors.Join(err, harmless{fmt.Errorf("%s stays mounted from %s: %w", dir, have[dir], busy)})
 			continue
-		}
-		if mounted {
-			if busy := unmount(ctx, dir); busy != nil {
-				busy = fmt.Errorf("%s stays mounted from %s: %w", dir, have[dir], busy)
-				if want[dir] == "" {
-					busy = harmless{busy}
-				}
-				err = errors.Join(err, busy)
-				continue
-			}
 		}
 		delete(have, dir)
 	}
+	// In sorted order a directory comes before those below it.
 	var missing []string
 	for _, dir := range slices.Sorted(maps.Keys(want)) {
 		below := func(parent string) bool { return strings.HasPrefix(dir, parent+"/") }
-		if have[dir] == "" && !slices.ContainsFunc(missing, below) {
+		above := func(child string) bool { return strings.HasPrefix(child, dir+"/") }
+		if have[dir] == "" && !slices.ContainsFunc(missing, below) && !slices.ContainsFunc(slices.Collect(maps.Keys(have)), above) {
 			if mountErr := mount(ctx, dir, want[dir], have); mountErr != nil {
 				delete(have, dir)
 				err = errors.Join(err, fmt.Errorf("mount %s on %s: %w", want[dir], dir, mountErr))

@@ -28,7 +28,7 @@ const (
 func administrators(a *link.Assignment) *link.Assignment {
 	only := *a
 	only.Users = maps.Clone(a.Users)
-	maps.DeleteFunc(only.Users, func(_ string, user wire.User) bool { return !user.Sudo })
+	maps.DeleteFunc(only.Users, func(_ string, user wire.User) bool { return !user.Sudo || user.Disabled })
 	return &only
 }
 

@@ -1,0 +1,84 @@
+//go:build linux
+
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/link"
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+// sources returns what this machine should mount on each directory.
+func (m *machine) sources(a *link.Assignment) map[string]string {
+	sources := map[string]string{}
+	for dir, mount := range a.Mounts {
+		switch {
+		case !mount.FromHead:
+			sources[dir] = mount.Source
+		case m.Role == wire.RoleHead:
+			sources[dir] = shareOf(dir)
+		default:
+			sources[dir] = m.HeadAddress + ":" + shareOf(dir)
+		}
+	}
+	return sources
+}
+
+// stale returns the mounts that must be taken off, the deepest first: those with
+// another source or none, and any below a directory whose mount changes.
+func stale(have, want map[string]string) (dirs []string) {
+	either := slices.AppendSeq(slices.Collect(maps.Keys(have)), maps.Keys(want))
+	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(have))) {
+		if slices.ContainsFunc(either, func(other string) bool {
+			return have[other] != want[other] && strings.HasPrefix(dir+"/", other+"/")
+		}) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// remount names a directory that is mounted, and has to be mounted anew. A
+// worker takes no new job meanwhile. One that is only to go holds nothing up.
+func remount(want map[string]string) string {
+	have, _ := host.Load[map[string]string](mountLedger) // convergeMounts reports a failure.
+	for _, dir := range slices.Backward(stale(have, want)) {
+		if want[dir] != "" {
+			return dir
+		}
+	}
+	return ""
+}
+
+// mayDetach returns why no mount may be taken off now. The kernel knows of open
+// files, but a job may open one later, or be about to start here.
+func (m *machine) mayDetach(ctx context.Context, want map[string]string) error {
+	have, _ := host.Load[map[string]string](mountLedger)
+	if _, err := os.Stat(provenConf); err != nil || m.Role != wire.RoleWorker || len(stale(have, want)) == 0 {
+		return nil
+	}
+	if remount(want) != "" {
+		if closed, err := m.closed(ctx); err != nil {
+			return fmt.Errorf("ask the controller: %w", err)
+		} else if !closed {
+			return errors.New("waiting for the controller to close the node")
+		}
+	}
+	// A job of several nodes has no process on most of them between its steps.
+	jobs, err := host.Run(ctx, askLimit, "squeue", "--all", "--noheader", "--format=%i", "--nodelist="+m.Name)
+	if err != nil {
+		return fmt.Errorf("ask the controller: %w", err)
+	}
+	if ids := strings.Fields(jobs); len(ids) > 0 {
+		return fmt.Errorf("a job is running (%s)", ids[0])
+	}
+	return nil
+}
