@@ -53,8 +53,8 @@ package schema
 	// noLiveMigration says that host maintenance stops it. Default: true when it
 	// has GPUs.
 	noLiveMigration?: bool
-	// fixedType says that a machine cannot change to or from this type without
-	// being replaced. Default: false.
+	// fixedType says that Google cannot change a machine to or from this type, and
+	// makes a plan warn of what the replacement may lose. Default: false.
 	fixedType?: bool
 	// domainSize is how many machines share an NVLink domain. Default: 0.
 	domainSize?: #Count

@@ -31,10 +31,10 @@ package schema
 	// epilog runs as root on each of a job's nodes after the job. If it fails,
 	// Slurm drains the node. Default: none. A change applies in place.
 	epilog?: #Script
-	// controllerProlog runs on the head, as Slurm's user, before each job. If it
+	// controllerProlog runs as root on the head before each job. If it
 	// fails, the job does not start. Default: none. A change applies in place.
 	controllerProlog?: #Script
-	// controllerEpilog runs on the head, as Slurm's user, after each job. Default:
+	// controllerEpilog runs as root on the head after each job. Default:
 	// none. A change applies in place.
 	controllerEpilog?: #Script
 	// accounting runs Slurm's accounting database on the head's state disk. {} is

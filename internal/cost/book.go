@@ -2,10 +2,12 @@ package cost
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 	"sync"
 
 	"github.com/muster-hpc/muster/schema"
+	"github.com/muster-hpc/muster/schema/plan"
 )
 
 // A price is for one machine or one GiB. The zero price is an unknown one.
@@ -14,26 +16,47 @@ type price struct {
 	asOf   string
 }
 
-// A book looks prices up: the team's own first, and then the list's.
-type book struct{ own schema.Prices }
+// A Book looks prices up: the team's own first, and then the list's.
+type Book struct{ Own schema.Prices }
 
-func (b book) pick(own, list, hours float64) price {
+// Volume returns what a volume costs a month, to the cent.
+func (b Book) Volume(v plan.VolumeStatus) (monthly float64, known bool) {
+	var bill Bill
+	switch {
+	case v.Kind == "filestore":
+		bill.add(item{count: v.SizeGiB}, b.filestore(cmp.Or(currentTiers[v.Type], v.Type)))
+	case v.Kind == "disk" && inRegion.MatchString(v.Location):
+		bill.add(item{count: 2 * v.SizeGiB}, b.disk(v.Type))
+	case v.Kind == "disk":
+		bill.add(item{count: v.SizeGiB}, b.disk(v.Type))
+	}
+	total := bill.Cost()
+	return total.Monthly, len(bill.items) > 0 && len(total.Unknown) == 0
+}
+
+var (
+	// inRegion matches the location of a disk that has a copy in each of two zones.
+	inRegion     = regexp.MustCompile(`/[a-z]+-[a-z]+[0-9]+$`)
+	currentTiers = map[string]string{"STANDARD": "BASIC_HDD", "PREMIUM": "BASIC_SSD"}
+)
+
+func (b Book) pick(own, list, hours float64) price {
 	if own > 0 {
-		return price{own / hours, cmp.Or(b.own.AsOf, listed)}
+		return price{own / hours, cmp.Or(b.Own.AsOf, listed)}
 	}
 	return price{list / hours, listed}
 }
 
-func (b book) disk(diskType string) price {
-	return b.pick(b.own.Disks[diskType], diskPrices[diskType], hoursPerMonth)
+func (b Book) disk(diskType string) price {
+	return b.pick(b.Own.Disks[diskType], diskPrices[diskType], hoursPerMonth)
 }
 
-func (b book) filestore(tier string) price {
-	return b.pick(b.own.Filestore[tier], filestorePrices[tier], hoursPerMonth)
+func (b Book) filestore(tier string) price {
+	return b.pick(b.Own.Filestore[tier], filestorePrices[tier], hoursPerMonth)
 }
 
-func (b book) machine(name, model string) price {
-	own := b.own.Machines[name][model]
+func (b Book) machine(name, model string) price {
+	own := b.Own.Machines[name][model]
 	// Google bills a reserved machine at the on-demand rate, before commitments.
 	if model == schema.ModelReservation && own <= 0 {
 		return b.machine(name, schema.ModelOnDemand)

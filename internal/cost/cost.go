@@ -27,6 +27,8 @@ func Change(fleet schema.Fleet, before, after *schema.Cluster) plan.CostChange {
 type Bill struct {
 	items []item
 	asOf  string
+	// grown counts pools at their maxSize.
+	grown bool
 }
 
 // An item is a number of machines or of GiB, at one price.
@@ -43,12 +45,20 @@ type item struct {
 }
 
 // Of returns the bill of the clusters that are not nil, at list prices with
-// own laid over them.
+// own laid over them. Each pool counts at its size.
 func Of(own schema.Prices, clusters ...*schema.Cluster) Bill {
-	var b Bill
+	return Bill{}.with(own, clusters)
+}
+
+// AtMost is like Of, with each pool grown to its maxSize.
+func AtMost(own schema.Prices, clusters ...*schema.Cluster) Bill {
+	return Bill{grown: true}.with(own, clusters)
+}
+
+func (b Bill) with(own schema.Prices, clusters []*schema.Cluster) Bill {
 	for _, c := range clusters {
 		if c != nil {
-			b.addCluster(book{own}, c)
+			b.addCluster(Book{own}, c)
 		}
 	}
 	return b
@@ -100,13 +110,15 @@ func (b Bill) Dearest(before Bill) string {
 	had := map[string]int64{}
 	for _, it := range before.items {
 		added[it.entry] -= it.micros
-		had[it.size] = it.count
+		if it.size != "" {
+			had[it.entry] = it.count
+		}
 	}
 	path, most := "", 0.0
 	for _, it := range b.items {
 		if added[it.entry] > most {
 			path, most = it.entry, added[it.entry]
-			if it.size != "" && it.count > had[it.size] {
+			if it.size != "" && it.count > had[it.entry] {
 				path = it.size
 			}
 		}
@@ -114,7 +126,7 @@ func (b Bill) Dearest(before Bill) string {
 	return path
 }
 
-func (b *Bill) addCluster(prices book, c *schema.Cluster) {
+func (b *Bill) addCluster(prices Book, c *schema.Cluster) {
 	disk := func(entry string, d schema.Disk, count int64) {
 		// A regional disk is charged for each of its copies.
 		copies := int64(max(len(d.ReplicaZones), 1))
@@ -130,16 +142,25 @@ func (b *Bill) addCluster(prices book, c *schema.Cluster) {
 	disk("head.stateDisk", c.Head.StateDisk, 1)
 	for _, name := range slices.Sorted(maps.Keys(c.Volumes)) {
 		v, entry := c.Volumes[name], "volumes."+name
-		b.add(item{name: "Filestore " + v.Tier, count: v.SizeGiB, entry: entry, size: entry + ".sizeGiB"}, prices.filestore(v.Tier))
+		if v.Existing == "" {
+			b.add(item{name: "Filestore " + v.Tier, count: v.SizeGiB, entry: entry, size: entry + ".sizeGiB"}, prices.filestore(v.Tier))
+		}
 	}
 	if c.State == schema.StateTerminated {
 		return
 	}
 	machines(item{count: 1, entry: "head"}, c.Head.MachineType, schema.ModelOnDemand, c.Head.BootDisk)
 	machines(item{count: 1, entry: "login"}, c.Login.MachineType, schema.ModelOnDemand, c.Login.BootDisk)
+	if c.Login.ExternalIP != nil {
+		b.add(item{name: "external address", count: 1, entry: "login.externalIP"}, price{addressPrice, listed})
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Pools)) {
 		p, entry := c.Pools[name], "pools."+name
-		machines(item{count: int64(p.Size), entry: entry, size: entry + ".size"}, p.MachineType, cmp.Or(p.Capacity.Model, schema.ModelOnDemand), p.BootDisk)
+		it := item{count: int64(p.Size), entry: entry, size: entry + ".size"}
+		if b.grown && p.MaxSize > p.Size {
+			it.count, it.size = int64(p.MaxSize), entry+".maxSize"
+		}
+		machines(it, p.MachineType, cmp.Or(p.Capacity.Model, schema.ModelOnDemand), p.BootDisk)
 	}
 }
 

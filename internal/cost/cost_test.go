@@ -143,3 +143,41 @@ func TestWhatAChangeAddsIsLocated(t *testing.T) {
 		}
 	}
 }
+
+func TestLiveFieldsArePriced(t *testing.T) {
+	c := lab("big", "on-demand", 2)
+	c.Volumes["shared"] = schema.Volume{Existing: "other-home"}
+	c.Login.ExternalIP = &schema.ExternalIP{}
+	if got := Of(round.Prices, c).Cost(); got.Hourly != 23.505 || len(got.Unknown) > 0 {
+		t.Errorf("at size: %+v", got)
+	}
+	most := AtMost(round.Prices, c)
+	if got, path := most.Cost().Hourly, most.Dearest(Of(round.Prices, c)); got != 1003.205 || path != "pools.train.maxSize" {
+		t.Errorf("at maxSize: %v, added by %s", got, path)
+	}
+	c.State = schema.StateTerminated
+	if got := AtMost(round.Prices, c).Cost().Hourly; got != 1.1 {
+		t.Errorf("terminated: %v", got)
+	}
+}
+
+func TestAVolumeIsPricedOrUnknown(t *testing.T) {
+	for _, c := range []struct {
+		kind, typ, location string
+		size                int64
+		monthly             float64
+	}{
+		{"filestore", "ZONAL", "p/us-central1-a", 1000, 730},
+		{"filestore", "REGIONAL", "p/us-central1", 1000, 450},
+		{"filestore", "STANDARD", "p/us-central1-a", 1000, 160},
+		{"disk", "pd-balanced", "p/us-central1-a", 100, 73},
+		{"disk", "pd-balanced", "p/us-central1", 100, 146},
+		{"disk", "pd-extreme", "p/us-central1-a", 100, 0},
+		{"disk", "pd-balanced", "p/us-central1-a", 0, 0},
+	} {
+		monthly, known := Book{round.Prices}.Volume(plan.VolumeStatus{Kind: c.kind, Type: c.typ, Location: c.location, SizeGiB: c.size})
+		if monthly != c.monthly || known != (c.monthly > 0) {
+			t.Errorf("%+v: got %v, %v", c, monthly, known)
+		}
+	}
+}

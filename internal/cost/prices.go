@@ -51,6 +51,9 @@ var seriesPrices = map[string]struct{ cpu, gib rates }{
 	"t2d": {rates{onDemand: 0.027502, spot: 0.016501}, rates{onDemand: 0.003686, spot: 0.002212}},
 }
 
+// addressPrice is for one external IPv4 address that is in use, for an hour.
+const addressPrice = 0.005
+
 // diskPrices are for one GiB for a month. The types that are charged mostly for
 // provisioned performance are left unknown.
 var diskPrices = map[string]float64{

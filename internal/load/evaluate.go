@@ -52,6 +52,7 @@ func evaluate(req request) (Config, error) {
 	}
 	isolate.Step("")
 	checkCollisions(drafts)
+	checkSharing(drafts)
 
 	config.Findings = tidy(append(config.Findings, common(drafts)...))
 	for _, d := range drafts {

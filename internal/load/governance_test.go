@@ -44,7 +44,8 @@ fleet: prices: filestore: PREMIUM: 0.2
 		Limits: schema.Limits{
 			MonthlyBudget: 250000, Clusters: map[string]schema.ClusterLimits{"lab": {MonthlyBudget: 9000}}, MachineTypes: []string{"a3 high", "g2-*"},
 		},
-		Waivers: map[string]schema.Waiver{"rush": {Rule: "fleet-budget", Cluster: "lab", Reason: "a deadline", Expires: "2027-03-31", File: file, Line: 3}},
+		Waivers:   map[string]schema.Waiver{"rush": {Rule: "fleet-budget", Cluster: "lab", Reason: "a deadline", Expires: "2027-03-31", File: file, Line: 3}},
+		Firewalls: map[string]map[string]schema.FirewallRule{},
 		Prices: schema.Prices{
 			Machines: map[string]map[string]float64{"g2-standard-4": {"on-demand": 0.5, "reservation": 1}},
 			Disks:    map[string]float64{}, Filestore: map[string]float64{"BASIC_SSD": 0.2},

@@ -60,9 +60,10 @@ func TestExampleLoadsWithDefaults(t *testing.T) {
 		Login: schema.Login{MachineType: "n2-standard-4", Image: ubuntu, BootDisk: schema.Disk{Type: "pd-balanced", SizeGiB: 50}},
 		Pools: map[string]schema.Pool{"train": {
 			MachineType: "a4-highgpu-8g", Size: 16, MaxSize: 16, Labels: map[string]string{},
-			Image:    "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-amd64-with-nvidia-580",
-			BootDisk: schema.Disk{Type: "hyperdisk-balanced", SizeGiB: 100},
-			Capacity: schema.Capacity{Model: "reservation", Reservation: "b200-block"},
+			Image:       "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-amd64-with-nvidia-580",
+			BootDisk:    schema.Disk{Type: "hyperdisk-balanced", SizeGiB: 100},
+			Capacity:    schema.Capacity{Model: "reservation", Reservation: "b200-block"},
+			IdleTimeout: "10m", Rollout: schema.Rollout{MaxUnavailable: "10%", MaxAtRisk: 1, ReadyTimeout: "30m"},
 		}},
 		Partitions: map[string]schema.Partition{"train": {
 			Pools: []string{"train"}, Default: true, MaxTime: "72h", Priority: 1, AllowGroups: []string{},
@@ -70,16 +71,19 @@ func TestExampleLoadsWithDefaults(t *testing.T) {
 		Volumes: map[string]schema.Volume{"home": {
 			Kind: "filestore", Tier: "HIGH_SCALE_SSD", SizeGiB: 10240, MountPath: "/home", DeletionProtection: true,
 		}},
-		Users:  map[string]schema.User{"ada": {UID: 2001, Groups: map[string]bool{}, SSHKeys: map[string]string{"laptop": publicKey}}},
-		Groups: map[string]schema.Group{},
-		Slurm:  schema.Slurm{ExtraConf: "MaxJobCount=20000\nMinJobAge=60"},
-		SSH:    schema.SSH{From: map[string]string{}},
-		Loop:   schema.Loop{Drift: "repair", Freeze: map[string]schema.Window{}},
+		Users:    map[string]schema.User{"ada": {UID: 2001, Groups: map[string]bool{}, SSHKeys: map[string]string{"laptop": publicKey}}},
+		Groups:   map[string]schema.Group{},
+		Slurm:    schema.Slurm{ExtraConf: "MaxJobCount=20000\nMinJobAge=60"},
+		SSH:      schema.SSH{From: map[string]string{}},
+		Loop:     schema.Loop{Drift: "repair", Freeze: map[string]schema.Window{}},
+		Firewall: schema.Firewall{Groups: map[string]bool{}, Rules: map[string]schema.FirewallRule{}},
+		Nodes:    map[string]schema.Node{}, Maintenance: map[string]schema.Window{}, CreateDeadline: "3h",
 		MachineTypes: map[string]schema.MachineType{
 			"a4-highgpu-8g": types["a4-highgpu-8g"], "n2-standard-8": types["n2-standard-8"], "n2-standard-4": types["n2-standard-4"],
 		},
 	}}}
 	want.MachineTypes, want.Waivers = map[string]schema.MachineType{}, map[string]schema.Waiver{}
+	want.Firewalls = map[string]map[string]schema.FirewallRule{}
 	want.Limits = schema.Limits{Clusters: map[string]schema.ClusterLimits{}, MachineTypes: []string{}}
 	want.Prices = schema.Prices{Machines: map[string]map[string]float64{}, Disks: map[string]float64{}, Filestore: map[string]float64{}}
 	if diff := cmp.Diff(want, config.Fleet); diff != "" || report(config) != "" {
@@ -319,7 +323,8 @@ func TestSchemaAndGoTypesHaveTheSameFields(t *testing.T) {
 				t.Errorf("%s (-Go +CUE): %s", path, diff)
 			}
 		default:
-			if kind := s.value.IncompleteKind().String(); s.want == "" || !strings.HasPrefix(typ.Kind().String(), kind) {
+			kind := strings.Replace(s.value.IncompleteKind().String(), "(int|string)", "string", 1)
+			if s.want == "" || !strings.HasPrefix(typ.Kind().String(), kind) {
 				t.Errorf("%s is %s in Go, and %s (%q) in CUE", path, typ, kind, s.want)
 			}
 		}

@@ -25,7 +25,7 @@ func (d *draft) checkNodes() {
 		number, err := strconv.Atoi(strings.TrimPrefix(rest[dash:], "-"))
 		numbered := err == nil && pool != "" && number >= 1 && number <= maxNodeNumber
 		switch _, known := d.Pools[pool]; {
-		case !ours || !numbered:
+		case !ours || !numbered || pool == "login":
 			d.deny(at, "is not the name of a worker of cluster %s; write the full name, such as %q", d.Name, example)
 		case d.MachineName(pool, number) != name:
 			d.deny(at, "is not how muster numbers machines; did you mean %q?", d.MachineName(pool, number))

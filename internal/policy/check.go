@@ -87,6 +87,24 @@ const (
 // with a team's policy is a finding; an error means that nothing was judged.
 // A program that calls Check must serve Task.
 func Check(ctx context.Context, files map[string][]byte, in Input) (Result, error) {
+	result, err := runAll(ctx, files, in)
+	if err != nil {
+		return Result{}, err
+	}
+	result.waive(in)
+	if err := result.letWindDown(ctx, files, in); err != nil {
+		return Result{}, err
+	}
+	result.Findings = sorted(result.Findings)
+	for name, findings := range result.Clusters {
+		result.Clusters[name] = sorted(findings)
+	}
+	slices.Sort(result.Unchecked)
+	return result, nil
+}
+
+// runAll returns the verdicts of the built-in rules and the team's, as they give them.
+func runAll(ctx context.Context, files map[string][]byte, in Input) (Result, error) {
 	rules, err := builtins()
 	if err != nil {
 		return Result{}, fmt.Errorf("load the built-in policies: %w", err)
@@ -109,13 +127,6 @@ func Check(ctx context.Context, files map[string][]byte, in Input) (Result, erro
 		}
 		result.add(team)
 	}
-
-	result.waive(in)
-	result.Findings = sorted(result.Findings)
-	for name, findings := range result.Clusters {
-		result.Clusters[name] = sorted(findings)
-	}
-	slices.Sort(result.Unchecked)
 	return result, nil
 }
 

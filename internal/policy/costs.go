@@ -7,7 +7,8 @@ import (
 	"github.com/muster-hpc/muster/schema"
 )
 
-// costs prices each cluster that is to be judged, and the whole fleet.
+// costs prices each cluster that is to be judged, and the whole fleet. Pools
+// count at their maxSize, which they can reach with no further review.
 func costs(in Input) (map[string]clusterCost, fleetCost) {
 	prices := in.Fleet.Prices
 	judged := map[string]clusterCost{}
@@ -30,9 +31,9 @@ func costs(in Input) (map[string]clusterCost, fleetCost) {
 		if !isJudged {
 			continue
 		}
-		from, to := cost.Of(prices, before), cost.Of(prices, after)
+		from, to := cost.AtMost(prices, before), cost.AtMost(prices, after)
 		c := clusterCost{
-			Before: from.Cost(), After: to.Cost(),
+			Before: from.Cost(), After: to.Cost(), AtSize: cost.Of(prices, after).Cost(),
 			Path: cmp.Or(to.Dearest(from), to.Dearest(cost.Bill{})), AddsUnknown: to.UnknownBeyond(from),
 		}
 		if total.Dearest == "" || c.After.Monthly > judged[total.Dearest].After.Monthly {
@@ -47,6 +48,6 @@ func costs(in Input) (map[string]clusterCost, fleetCost) {
 			befores, afters = append(befores, in.Before[name]), append(afters, in.Before[name])
 		}
 	}
-	total.Before, total.After = cost.Of(prices, befores...).Cost(), cost.Of(prices, afters...).Cost()
+	total.Before, total.After = cost.AtMost(prices, befores...).Cost(), cost.AtMost(prices, afters...).Cost()
 	return judged, total
 }

@@ -55,8 +55,11 @@ type clusterCost struct {
 	// Before is the cost without the change. It is the same as After when there
 	// is nothing to compare with, as under validate.
 	Before plan.Cost `json:"before"`
-	// After is in US dollars, at the prices of [costs.md](costs.md).
+	// After is in US dollars, at the prices of [costs.md](costs.md), with every
+	// pool at its `maxSize`.
 	After plan.Cost `json:"after"`
+	// AtSize is the same with every pool at its `size`, which is what a plan shows.
+	AtSize plan.Cost `json:"atSize"`
 	// Path is the field that adds most, or that costs most if none adds anything.
 	Path string `json:"path"`
 	// AddsUnknown maps what has no price, and of which the change asks for more,

@@ -20,8 +20,8 @@ const waiverRule = "waiver"
 // from the reconciler, and not from a rule.
 var ownChecks = []string{
 	"layout", "syntax", "schema", "limits", "merge-conflict", waiverRule,
-	"cluster-moved", "cluster-removed", "cluster-renamed", "fleet-renamed", "id-changed", "loop-owned",
-	"name-taken", "rollback", "volume-renamed", "volume-replaced",
+	"cluster-moved", "cluster-removed", "cluster-renamed", "cluster-terminated", "fleet-renamed", "id-changed", "loop-owned",
+	"name-taken", "not-found", "rollback", "volume-renamed", "volume-replaced",
 }
 
 // waive turns the denials that waivers cover into warnings.

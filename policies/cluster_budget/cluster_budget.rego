@@ -5,6 +5,8 @@
 #   `fleet.limits.clusterMonthlyBudget`. A change is denied if it raises the cluster's
 #   cost and leaves it above the budget, or asks for more of something that has no
 #   price. An excess or an unknown price that the change does not add to is a warning.
+#   Pools count at their `maxSize`. With or without a budget, a change that raises what
+#   autoscaling can reach gets a warning that gives the figure.
 # custom:
 #   hardLimit: false
 #   fleet: "limits: clusterMonthlyBudget: 200_000"
@@ -39,6 +41,16 @@ warn contains lib.finding(
 ) if {
 	_cost.after.monthly > _budget
 	not lib.rises(_cost)
+}
+
+warn contains lib.finding(
+	[_cost.path],
+	"autoscaling can take the cluster's cost from %s to %s a month; lower maxSize if that is too much",
+	[lib.dollars(_cost.atSize.monthly), lib.dollars(_cost.after.monthly)],
+) if {
+	_cost.after.monthly > _cost.atSize.monthly
+	lib.rises(_cost)
+	count(deny) == 0
 }
 
 deny contains lib.finding(

@@ -53,3 +53,16 @@ test_anything_is_allowed_with_no_budget if {
 		count(rule.deny | rule.warn) == 0 with input as _under({}, cost)
 	}
 }
+
+_scaling(before, after, at_size) := object.union(example.cost(before, after), {"atSize": {"monthly": at_size}})
+
+test_a_higher_ceiling_is_allowed_with_a_warning if {
+	found := rule.warn with input as _under({}, _scaling(100, 800, 100))
+	example.says(found, "from $100 to $800 a month")
+}
+
+test_the_ceiling_is_not_repeated if {
+	every cost in [_scaling(800, 800, 100), _scaling(100, 800, 800), _scaling(100, 2000, 100)] {
+		count(rule.warn) == 0 with input as _under(_limits, cost)
+	}
+}

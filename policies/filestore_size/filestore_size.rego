@@ -62,6 +62,7 @@ deny contains lib.finding(
 _filestores[name] := volume if {
 	some name, volume in lib.volumes
 	object.get(volume, "kind", "filestore") == "filestore"
+	lib.is_own(volume)
 }
 
 _fits(bands, size) if {

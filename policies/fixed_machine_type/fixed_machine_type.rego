@@ -1,11 +1,11 @@
 # METADATA
-# title: A change of type to or from a GPU family is a replacement
+# title: A change of type to or from a GPU family is never made in place
 # description: >-
-#   A machine cannot change to or from a type whose catalogue entry sets
-#   `fixedType`; it is deleted and made again. Such a plan gets one warning for each
-#   pool, since Local SSD is lost and unreserved GPUs may not come back. A plan
-#   that would make the change in place is denied. A type that the catalogue no
-#   longer lists counts as fixed.
+#   muster replaces a machine for every change of type. When either type's catalogue
+#   entry sets `fixedType`, Google offers no other way, and the plan gets one warning
+#   for each pool, since Local SSD is lost and unreserved GPUs may not come back. A
+#   plan that would make such a change in place is denied. A type that the catalogue
+#   no longer lists counts as fixed.
 # custom:
 #   hardLimit: true
 #   given: The pool's machines exist as `a3-highgpu-8g`.

@@ -4,7 +4,8 @@
 #   The budget is `fleet.limits.monthlyBudget`. When a change raises the fleet's cost
 #   and leaves it above the budget, the clusters whose own cost rises are denied, and
 #   no others. So is one that asks for more of something that has no price. An excess
-#   that the change does not add to is a warning on the dearest cluster.
+#   that the change does not add to is a warning on the dearest cluster. Pools count at
+#   their `maxSize`.
 # custom:
 #   hardLimit: false
 #   fleet: "limits: monthlyBudget: 200_000"

@@ -41,6 +41,9 @@ volumes[name] := volume if {
 	some name, volume in input.cluster.volumes
 }
 
+# An existing volume has the tier and the size that its owner gave it.
+is_own(volume) if object.get(volume, "existing", "") == ""
+
 is_hyperdisk(disk) if startswith(disk.type, "hyperdisk-")
 
 # A list of the catalogue sets no limit when it is empty.

@@ -3,7 +3,8 @@
 # description: >-
 #   These machines share NVLink in domains of `domainSize`, and a domain is claimed
 #   whole even when it is partly filled. A `size` or `maxSize` that is no multiple
-#   of it leaves GPUs that nobody else can use.
+#   of it leaves GPUs that nobody else can use. Only those two numbers are judged:
+#   autoscaling and rollouts count machines, not domains.
 # custom:
 #   hardLimit: false
 #   refused: |

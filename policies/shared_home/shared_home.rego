@@ -6,7 +6,8 @@
 #   for A3 High 2,560 GiB of `BASIC_SSD`; the figures are `home` in the catalogue. A
 #   better tier is accepted. From the least, they are `BASIC_HDD`, `BASIC_SSD`,
 #   `ENTERPRISE`, and then `HIGH_SCALE_SSD`, `ZONAL` and `REGIONAL` as equals. A
-#   cluster with no `/home` volume is warned too, since its head serves the home.
+#   cluster with no `/home` volume is warned too, since its head serves the home. An
+#   `existing` volume is not judged.
 # custom:
 #   hardLimit: false
 #   refused: |
@@ -40,6 +41,7 @@ warn contains lib.finding(
 ) if {
 	some name, home in _homes
 	home.kind == "filestore"
+	lib.is_own(home)
 }
 
 _homes[name] := volume if {

@@ -1,11 +1,12 @@
 # METADATA
 # title: SSH is not open to the world
 # description: >-
-#   The ranges in `ssh.from` may together hold as many public addresses as one /8,
-#   about 16.8 million, and no more. Private ranges and 100.64.0.0/10
-#   do not count. Machines have no external address, but a rule this wide lets in
-#   every network that is ever peered or joined by a VPN. It holds for a terminated
-#   cluster too, whose machines may not have gone yet.
+#   The ranges in `ssh.from`, and those of every firewall rule that allows TCP port 22,
+#   may together hold as many public addresses as one /8, about 16.8 million, and no
+#   more. Private ranges and 100.64.0.0/10 do not count. A range this wide lets the
+#   internet reach a login node that has an external address, and lets in every
+#   network that is ever peered or joined by a VPN. It holds for a terminated cluster
+#   too, whose machines may not have gone yet.
 # custom:
 #   hardLimit: false
 #   refused: |
@@ -23,19 +24,42 @@ _limit := 16777216
 _private := {"10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16"}
 
 deny contains lib.finding(
-	["ssh.from", label],
-	"%s opens SSH to %d public addresses%s, which is much of the world; list only your own networks, or reach the cluster through Identity-Aware Proxy with muster ssh",
-	[widest, total, _others[count(_public) > 1]],
+	[path],
+	"%s opens SSH to %d public addresses%s, which is much of the world%s; list only your own networks, or reach the cluster through Identity-Aware Proxy with muster ssh",
+	[widest, total, _others[count(_public) > 1], _exposure],
 ) if {
 	total := sum([size | some size in _public])
 	total > _limit
-	[_, label] := min({[-1 * _public[range], name] | some name, range in input.cluster.ssh.from})
-	widest := input.cluster.ssh.from[label]
+	[_, path, widest] := min({[-1 * _public[source.range], source.path, source.range] | some source in _sources})
 }
 
 _others := {false: "", true: " together with the other ranges"}
 
-_ranges contains range if some range in input.cluster.ssh.from
+_exposure := ", and the login node has an external address" if {
+	input.cluster.login.externalIP
+} else := ""
+
+_sources contains {"path": concat(".", ["ssh.from", label]), "range": range} if {
+	some label, range in input.cluster.ssh.from
+}
+
+_sources contains {"path": concat(".", ["firewall.rules", name, "from"]), "range": range} if {
+	some name, rule in input.cluster.firewall.rules
+	some allowed in rule.allow
+	_covers_ssh(allowed)
+	some range in rule.from
+}
+
+_covers_ssh(allowed) if allowed in {"all", "tcp"}
+
+_covers_ssh(allowed) if {
+	startswith(allowed, "tcp:")
+	ports := [to_number(port) | some port in split(trim_prefix(allowed, "tcp:"), "-")]
+	min(ports) <= 22
+	max(ports) >= 22
+}
+
+_ranges contains source.range if some source in _sources
 
 # Two ranges are apart or one holds the other, so the outermost ones add up to
 # the whole.

@@ -38,3 +38,24 @@ test_a_terminated_cluster_is_denied if {
 	given := example.cluster({}, {"state": "terminated", "ssh": {"from": {"all": "0.0.0.0/0"}}})
 	count(rule.deny) == 1 with input as given
 }
+
+_firewall(allow, from) := {"firewall": {"rules": {"office.web": {"from": from, "allow": ["icmp", allow], "to": "login"}}}}
+
+test_a_firewall_rule_that_covers_ssh_is_denied if {
+	every allow in ["all", "tcp", "tcp:22", "tcp:1-22", "tcp:22-80", "tcp:3-100"] {
+		given := example.cluster({}, _firewall(allow, ["10.0.0.0/8", "0.0.0.0/0"]))
+		example.paths(rule.deny) == {"firewall.rules.office.web.from"} with input as given
+	}
+}
+
+test_other_ports_are_allowed if {
+	every allow in ["udp", "udp:22", "tcp:2222", "tcp:1-21", "tcp:23-100"] {
+		count(rule.deny) == 0 with input as example.cluster({}, _firewall(allow, ["0.0.0.0/0"]))
+	}
+}
+
+test_firewall_rules_add_to_the_ssh_ranges if {
+	fields := object.union(_firewall("tcp:22", ["18.0.0.0/9"]), {"ssh": {"from": {"a": "17.0.0.0/8"}}, "login": {"externalIP": {"name": ""}}})
+	found := rule.deny with input as example.cluster({}, fields)
+	example.says(found, "together with the other ranges, which is much of the world, and the login node has an external address")
+}
