@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -49,7 +51,7 @@ func (c *Controller) vet(ctx context.Context, next *layout, now *snapshot) error
 		return nil
 	}
 	extra := parseExtra(next.ExtraConf)
-	if err := extra.check(c.fixed("")); err != nil {
+	if err := cmp.Or(extra.check(c.fixed("")), next.checkScripts(extra), next.checkFeatures()); err != nil {
 		return fmt.Errorf("%w: %w", head.ErrRejected, err)
 	}
 	if c.state.Good != nil {
@@ -64,6 +66,9 @@ func (c *Controller) vet(ctx context.Context, next *layout, now *snapshot) error
 	if verdict := cmp.Or(c.verdicts[key], c.verdicts[next.ExtraConf]); verdict != nil {
 		return verdict
 	}
+	if c.state.Good != nil && key == host.Digest(c.render(c.state.Good, "").text(false)) {
+		return nil
+	}
 	err := c.try(ctx, next)
 	if _, refused := errors.AsType[refusal](err); !refused {
 		return err
@@ -77,6 +82,20 @@ func (c *Controller) vet(ctx context.Context, next *layout, now *snapshot) error
 	}
 	c.verdicts[key] = fmt.Errorf("%w by Slurm: %w", head.ErrRejected, err)
 	return c.verdicts[key]
+}
+
+var featureList = regexp.MustCompile(`^([a-z][-_.a-z0-9]*(,|$))*$`)
+
+// checkFeatures keeps a label from being read as a setting.
+func (l *layout) checkFeatures() error {
+	for name, p := range l.Pools {
+		for _, features := range append(slices.Collect(maps.Values(p.Labelled)), p.Features) {
+			if !featureList.MatchString(features) {
+				return fmt.Errorf("pool %s has features %q; each must be a lower-case letter and then letters, digits, '-', '_' or '.'", name, features)
+			}
+		}
+	}
+	return nil
 }
 
 // keepsState refuses a change that a trial, which has no saved jobs, would

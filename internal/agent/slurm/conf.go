@@ -16,10 +16,10 @@ import (
 
 // A conf is the text of a layout.
 type conf struct {
-	// common is all that the other machines get. Changing it restarts slurmd.
+	// common is all that the other machines get. Changing it can restart slurmd.
 	common string
-	// partitions concerns only the controller.
-	partitions string
+	// own and partitions make the controller's file.
+	own, partitions string
 	// gres is the controller's gres.conf. Without one it counts no GPUs on a
 	// cloud node, and after a restart drains each node whose GPUs are in use.
 	gres string
@@ -29,10 +29,10 @@ type conf struct {
 // starts none.
 func (c conf) text(held bool) string {
 	if held {
-		return strings.Replace(c.common, extraMark, "PartitionName=DEFAULT State=DOWN\n"+extraMark, 1) +
+		return strings.Replace(c.own, extraMark, "PartitionName=DEFAULT State=DOWN\n"+extraMark, 1) +
 			strings.ReplaceAll(c.partitions, " State=UP\n", " State=DOWN\n")
 	}
-	return c.common + c.partitions
+	return c.own + c.partitions
 }
 
 const extraMark = "\n# slurm.extraConf\n"
@@ -77,6 +77,9 @@ func tuning(stateDir string) []setting {
 		{"ProctrackType", "proctrack/linuxproc"},
 		{"TaskPlugin", "task/none"},
 		{"MpiDefault", "none"},
+		// Slurm requeues a batch job that a node does not have this long after its
+		// start, and a prolog counts toward that.
+		{"BatchStartTimeout", "120"},
 		// With 2, any registration would undo a person's state=down. muster brings
 		// rebooted and replaced nodes back itself.
 		{"ReturnToService", "1"},
@@ -89,7 +92,7 @@ func tuning(stateDir string) []setting {
 
 func (c *Controller) render(l *layout, stateDir string) conf {
 	extra := parseExtra(l.ExtraConf)
-	var common, partitions, gres strings.Builder
+	var common, partitions strings.Builder
 	common.WriteString("# Written by muster. Changes are overwritten.\n")
 	for _, s := range c.fixed(stateDir) {
 		fmt.Fprintf(&common, "%s=%s\n", s.key, s.value)
@@ -107,20 +110,9 @@ func (c *Controller) render(l *layout, stateDir string) conf {
 		// is too low for RDMA.
 		common.WriteString("PropagateResourceLimitsExcept=MEMLOCK\n")
 	}
-	for _, name := range slices.Sorted(maps.Keys(l.Pools)) {
-		p := l.Pools[name]
-		for first, n := 1, 1; n <= p.Count; n++ {
-			if n == p.Count || p.hardware(n+1) != p.hardware(n) {
-				names, hardware := nodeRange(c.Cluster, name, first, n), p.hardware(n)
-				fmt.Fprintf(&common, "NodeName=%s %s State=CLOUD\n", names, describeHardware(hardware))
-				if hardware.GPUs > 0 {
-					fmt.Fprintf(&gres, "NodeName=%s %s", names, GresLine(hardware.GPUType, fmt.Sprintf("/dev/nvidia[0-%d]", hardware.GPUs-1)))
-				}
-				first = n + 1
-			}
-		}
-	}
-	common.WriteString(extraMark + extra.text())
+	common.WriteString(l.nodeScripts(extra))
+	plain, _ := l.declare(c.Cluster, false)
+	labelled, gres := l.declare(c.Cluster, true)
 
 	ownMemory := extra.sets("DefMemPerCPU") || extra.sets("DefMemPerNode") || extra.sets("DefMemPerGPU")
 	partitions.WriteString("\n")
@@ -144,7 +136,66 @@ func (c *Controller) render(l *layout, stateDir string) conf {
 		}
 		partitions.WriteString("\n")
 	}
-	return conf{common: common.String(), partitions: partitions.String(), gres: gres.String()}
+	return conf{
+		common:     patient(common.String()+plain+extraMark+extra.text(), l.HeadLeaving),
+		own:        common.String() + l.controllerScripts() + labelled + extraMark + extra.text(),
+		partitions: partitions.String(),
+		gres:       gres,
+	}
+}
+
+// declare returns the nodes' lines of slurm.conf and gres.conf. Only the
+// controller needs their features.
+func (l *layout) declare(cluster string, withFeatures bool) (nodes, gres string) {
+	var nodeLines, gresLines strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(l.Pools)) {
+		p := l.Pools[name]
+		if !withFeatures {
+			p.Features, p.Labelled = "", nil
+		}
+		for first, n := 1, 1; n <= p.Count; n++ {
+			if n < p.Count && p.hardware(n+1) == p.hardware(n) && p.features(n+1) == p.features(n) {
+				continue
+			}
+			names, hardware := nodeRange(cluster, name, first, n), p.hardware(n)
+			description := describeHardware(hardware)
+			if features := p.features(n); features != "" {
+				description += " Feature=" + features
+			}
+			fmt.Fprintf(&nodeLines, "NodeName=%s %s State=CLOUD\n", names, description)
+			if hardware.GPUs > 0 {
+				fmt.Fprintf(&gresLines, "NodeName=%s %s", names, GresLine(hardware.GPUType, fmt.Sprintf("/dev/nvidia[0-%d]", hardware.GPUs-1)))
+			}
+			first = n + 1
+		}
+	}
+	return nodeLines.String(), gresLines.String()
+}
+
+// Slurm's commands and daemons try the controller MessageTimeout times, a second
+// apart, before they give up. Above 100 the daemons log an error, and comply.
+const (
+	// usualPatience outlasts a restart of the controller.
+	usualPatience = 60
+	// longPatience outlasts a new head's boot and its installing Slurm.
+	longPatience = 600
+)
+
+var messageTimeout = regexp.MustCompile(`(?i)\bMessageTimeout\s*=\s*"?(\d+)"?`)
+
+// patient sets how long the other machines wait for the controller. The team's
+// own value holds unless the head is leaving. The controller keeps Slurm's, so
+// the change does not restart it, and a dead node does not slow it.
+func patient(conf string, headLeaving bool) string {
+	if !messageTimeout.MatchString(conf) {
+		conf += fmt.Sprintf("MessageTimeout=%d\n", usualPatience)
+	}
+	if !headLeaving {
+		return conf
+	}
+	return messageTimeout.ReplaceAllStringFunc(conf, func(own string) string {
+		return fmt.Sprint("MessageTimeout=", max(number(messageTimeout.FindStringSubmatch(own)[1]), longPatience))
+	})
 }
 
 // GresLine describes GPUs for gres.conf. Their type may be empty.

@@ -17,6 +17,10 @@ type layout struct {
 	Pools      map[string]pool      `json:"pools"`
 	Partitions map[string]partition `json:"partitions"`
 	ExtraConf  string               `json:"extraConf"`
+	// Scripts has the keys of slurm.conf for which the team has a script.
+	Scripts []string `json:"scripts,omitempty"`
+	// HeadLeaving is set while the head has a closure.
+	HeadLeaving bool `json:"headLeaving,omitempty"`
 }
 
 // A pool declares the nodes numbered 1 to Count.
@@ -25,6 +29,9 @@ type pool struct {
 	Hardware wire.Hardware `json:"hardware"`
 	// Except has, by number, the nodes whose machines are of another type.
 	Except map[int]wire.Hardware `json:"except,omitempty"`
+	// Features are joined by commas. Labelled has the nodes with others, by number.
+	Features string         `json:"features,omitempty"`
+	Labelled map[int]string `json:"labelled,omitempty"`
 }
 
 type partition struct {
@@ -60,6 +67,27 @@ func (p pool) hardware(n int) wire.Hardware {
 	return p.Hardware
 }
 
+func (p pool) features(n int) string {
+	if own, ok := p.Labelled[n]; ok {
+		return own
+	}
+	return p.Features
+}
+
+// label gives the pool's nodes their features. That ends no job: Slurm looks at
+// features only to place one, and holds one that no node can satisfy.
+func (p *pool) label(name string, orders *wire.Orders) {
+	p.Features = strings.Join(orders.Pools[name].Features, ",")
+	for node, own := range orders.Features {
+		if n := numberOf(orders.Cluster, wire.Member{Name: node, Role: wire.RoleWorker, Pool: name}); n > 0 {
+			if p.Labelled == nil {
+				p.Labelled = map[int]string{}
+			}
+			p.Labelled[n] = strings.Join(own, ",")
+		}
+	}
+}
+
 // nodes returns each declared node's hardware.
 func (l *layout) nodes(cluster string) map[string]wire.Hardware {
 	nodes := map[string]wire.Hardware{}
@@ -82,6 +110,10 @@ func (l *layout) next(orders *wire.Orders, now *snapshot, opened map[string]stri
 		l = &layout{}
 	}
 	next := &layout{Pools: map[string]pool{}, Partitions: map[string]partition{}, ExtraConf: orders.ExtraConf}
+	next.Scripts = scriptsInUse(orders.Scripts)
+	next.HeadLeaving = slices.ContainsFunc(orders.Roster, func(m wire.Member) bool {
+		return m.Role == wire.RoleHead && m.Close != wire.Closure{}
+	})
 	for name, p := range orders.Partitions {
 		next.Partitions[name] = partition{Partition: p}
 	}
@@ -113,17 +145,21 @@ func (l *layout) next(orders *wire.Orders, now *snapshot, opened map[string]stri
 		if need > p.Count || p.Count == 0 {
 			p.Count = withHeadroom(need)
 		}
+		p.label(name, orders)
 		for n := 1; n <= p.Count; n++ {
 			member, rostered := members[name][n]
+			node := nodeName(orders.Cluster, name, n)
 			hardware, described := orders.Hardware[member.MachineType]
-			if !described {
+			// Machines that are about to go make way for their successors together,
+			// in one restart. One that may yet reopen keeps its description, since
+			// Slurm holds it against a slurmd to register with less.
+			if !described || member.Close.Final && now.unused(node) {
 				hardware = p.Hardware
 			}
 			if n <= old.Count && old.hardware(n) != hardware {
 				// Slurm ends the jobs of a node whose cores or GPUs change. Only a
 				// machine that was never opened is sure to have none.
-				node := nodeName(orders.Cluster, name, n)
-				replaced := rostered && opened[node] != member.InstanceID
+				replaced := rostered && opened[node] != member.InstanceID && !member.Close.Final
 				if !replaced && !now.unused(node) {
 					hardware = old.hardware(n)
 				}
@@ -145,6 +181,10 @@ func (l *layout) next(orders *wire.Orders, now *snapshot, opened map[string]stri
 	return next
 }
 
+// waitsForHead reports whether the other machines' file has them wait out the
+// head's absence.
+func (l *layout) waitsForHead() bool { return l.HeadLeaving }
+
 func (l *layout) uses(pool string) bool {
 	for _, p := range l.Partitions {
 		if slices.Contains(p.Pools, pool) {
@@ -164,13 +204,14 @@ func (p pool) vacant(cluster, name string, now *snapshot) bool {
 	return true
 }
 
-// fallback returns orders with the partitions and extra text of the last good
-// layout, so that machines can still join while the newer ones are refused.
-// Before there is a good layout, it only drops the extra text.
+// fallback returns orders with the partitions, extra text and scripts of the
+// last good layout, so that machines can still join while the newer ones are
+// refused. Before there is a good layout, it only drops the extra text.
 func (l *layout) fallback(orders *wire.Orders) *wire.Orders {
 	safe := *orders
 	safe.ExtraConf = ""
 	if l != nil {
+		safe.Scripts = l.keepScripts(orders.Scripts)
 		safe.ExtraConf, safe.Partitions = l.ExtraConf, map[string]wire.Partition{}
 		for name, p := range l.Partitions {
 			if !p.Closing {
