@@ -1,0 +1,182 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/internal/query"
+	"github.com/muster-hpc/muster/internal/render"
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// A logSource starts the JSON of muster logs.
+type logSource struct {
+	Version int    `json:"version"`
+	Cluster string `json:"cluster"`
+	Node    string `json:"node"`
+	Log     string `json:"log"`
+}
+
+type logListing struct {
+	logSource
+	wire.LogLines
+}
+
+type logLine struct {
+	logSource
+	Line string `json:"line"`
+}
+
+func logsCommand(repo *repoFlags) *cobra.Command {
+	var (
+		q      wire.LogQuery
+		follow bool
+	)
+	cmd := &cobra.Command{
+		Use:   "logs CLUSTER [NODE]",
+		Short: "Show the log of the controller or of a node",
+		Long: `Show the end of the controller's log or, with a node, of that node's slurmd.
+Every machine also has the logs "agent" and "lifecycle", and the head has
+"slurmdbd". The head fetches the log and leaves it in the cluster's mailbox, so
+this needs write access to the mailbox, and no route into the cluster.
+
+With --follow and --json, each line of the log is one object on a line of its own.`,
+		Example: `  muster logs atlas
+  muster logs atlas train-003 --tail 20 --follow
+  muster logs atlas login --log lifecycle`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 || len(args) > 2 {
+				return errors.New("name a cluster and at most one node, as in: muster logs atlas train-003")
+			}
+			if q.Tail < 0 || q.Tail > wire.MaxLogLines {
+				return fmt.Errorf("--tail %d: give a number of lines from 0 to %d", q.Tail, wire.MaxLogLines)
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx := cmd.Context()
+			f, err := repo.reach(cmd, args[:1])
+			if err != nil {
+				return err
+			}
+			c, err := f.cluster(ctx, args[:1])
+			if err != nil {
+				return err
+			}
+			head, err := f.askHead(ctx, c)
+			if err != nil {
+				return err
+			}
+			if q, err = chooseLog(c, args[1:], q); err != nil {
+				return err
+			}
+			return explainSilence(c.Name, repo.printLog(cmd, head, c.Name, q, follow))
+		},
+	}
+	cmd.Flags().IntVarP(&q.Tail, "tail", "n", 100, "show the last `N` lines")
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep showing new lines until interrupted")
+	cmd.Flags().StringVar(&q.Log, "log", "", "show the log with this `NAME`: slurmctld, slurmdbd, slurmd, agent or lifecycle")
+	return cmd
+}
+
+// chooseLog fills in the machine, which is the head unless one is named, and
+// that machine's first log unless the query names another.
+func chooseLog(c plan.ClusterStatus, named []string, q wire.LogQuery) (wire.LogQuery, error) {
+	q.Node = c.Spec.HeadName()
+	if len(named) > 0 {
+		names, err := nodeNames(c, named)
+		if err != nil {
+			return q, err
+		} else if len(names) != 1 {
+			return q, fmt.Errorf("%q names %d machines; name one", named[0], len(names))
+		}
+		q.Node = names[0]
+	}
+	role := wire.RoleWorker
+	switch q.Node {
+	case c.Spec.HeadName():
+		role = wire.RoleHead
+	case c.Spec.LoginName():
+		role = wire.RoleLogin
+	}
+	q.Log = cmp.Or(q.Log, role.Logs()[0])
+	return q, q.Check(role)
+}
+
+func (f *repoFlags) printLog(cmd *cobra.Command, head query.Client, cluster string, q wire.LogQuery, follow bool) error {
+	ctx, out := cmd.Context(), cmd.OutOrStdout()
+	source := logSource{Version: plan.Version, Cluster: cluster, Node: q.Node, Log: q.Log}
+	warn := func(words string) { cmd.PrintErrln("muster:", render.Inert(words)) }
+	each := func(some wire.LogLines) error {
+		if some.Cut {
+			warn(fmt.Sprintf("only the last %d KiB of the log are shown", wire.MaxLogBytes>>10))
+		}
+		for _, line := range some.Lines {
+			if err := f.printLogLine(out, logLine{source, line}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if follow {
+		if err := head.FollowLog(ctx, q, each, warn); ctx.Err() == nil {
+			return err
+		}
+		return nil // An interrupt is how following ends.
+	}
+	lines, err := head.Log(ctx, q)
+	switch {
+	case err != nil:
+		return err
+	case f.json:
+		return show(f, out, logListing{source, lines}, nil)
+	case len(lines.Lines) == 0 && q.Tail > 0:
+		warn(fmt.Sprintf("the %s log of %s is empty", q.Log, q.Node))
+	}
+	return each(lines)
+}
+
+func (f *repoFlags) printLogLine(out io.Writer, line logLine) error {
+	if !f.json {
+		_, err := fmt.Fprintln(out, render.Inert(line.Line))
+		return err
+	}
+	var indented, compact bytes.Buffer
+	if err := show(f, &indented, line, nil); err != nil {
+		return err
+	}
+	if err := json.Compact(&compact, indented.Bytes()); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(out, &compact)
+	return err
+}
+
+// askHead returns the way to query a cluster's head, if it has one.
+func (f *fleet) askHead(ctx context.Context, c plan.ClusterStatus) (query.Client, error) {
+	switch {
+	case c.Phase == plan.PhaseAbsent:
+		return query.Client{}, fmt.Errorf("cluster %s does not exist yet; run muster apply %[1]s", c.Name)
+	case c.Spec == nil:
+		return query.Client{}, fmt.Errorf("the config of cluster %s cannot be read; run muster validate %[1]s", c.Name)
+	case c.Node(c.Spec.HeadName()).Name == "":
+		return query.Client{}, fmt.Errorf("cluster %s is %s, and has no head to ask; see muster status %[1]s", c.Name, c.Phase)
+	}
+	mailbox, err := f.reconciler.Provider.Mailbox(ctx, *c.Spec)
+	return query.Client{Mailbox: mailbox}, err
+}
+
+func explainSilence(cluster string, err error) error {
+	if errors.Is(err, query.ErrSilent) {
+		return fmt.Errorf("cluster %s: %w; see muster status %[1]s", cluster, err)
+	}
+	return err
+}
