@@ -136,17 +136,21 @@ func sandboxMachineTypeCommand() *cobra.Command {
 
 func sandboxImageCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "image NAME --project P",
-		Short:   "Publish a boot image",
-		Long:    "Publish a boot image. It is only a name: machines run the same programs whatever their image.",
-		Example: `  muster sandbox image slurm-2026-11 --project acme-ml --family slurm`,
-		Args:    cobra.ExactArgs(1),
+		Use:   "image NAME --project P",
+		Short: "Publish a boot image",
+		Long: `Publish a boot image. Machines run the same programs whatever their image, unless
+it is broken: those of --broken gpu come up with one GPU too few, and those of
+--broken boot never run their startup script.`,
+		Example: `  muster sandbox image slurm-2026-11 --project acme-ml --family slurm
+  muster sandbox image bad-driver --project acme-ml --broken gpu`,
+		Args: cobra.ExactArgs(1),
 	}
 	var image control.Image
 	flags := cmd.Flags()
 	flags.StringVar(&image.Project, "project", "", "the `project` that owns the image")
 	flags.StringVar(&image.Family, "family", "", "the `family` whose newest image it becomes")
 	flags.StringVar(&image.Arch, "arch", "", "the `architecture`: amd64 or arm64 (default: the family's, or amd64)")
+	flags.StringVar(&image.Broken, "broken", "", "`what` fails on its machines: gpu or boot")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		image.Name = args[0]
 		return fmt.Sprintf("Published projects/%s/global/images/%s.", image.Project, image.Name), c.AddImage(ctx, image)
@@ -165,5 +169,22 @@ func sandboxBucketCommand() *cobra.Command {
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		name := strings.TrimSuffix(strings.TrimPrefix(args[0], "gs://"), "/")
 		return fmt.Sprintf("Project %s has the versioned bucket gs://%s.", *project, name), c.AddBucket(ctx, control.Bucket{Project: *project, Name: name})
+	}, "project")
+}
+
+func sandboxPreemptCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "preempt MACHINE --project P",
+		Short:   "Take a Spot machine back",
+		Long:    "Preempt a running Spot machine. It is deleted or stopped, as its instanceTerminationAction says.",
+		Example: `  muster sandbox preempt atlas-spot-003 --project acme-ml`,
+		Args:    cobra.ExactArgs(1),
+	}
+	var p control.Preemption
+	cmd.Flags().StringVar(&p.Project, "project", "", "the machine's `project`")
+	cmd.Flags().StringVar(&p.Zone, "zone", "", "the machine's `zone`, if several have one of that name")
+	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
+		p.Machine = args[0]
+		return fmt.Sprintf("Preempted %s.", p.Machine), c.Preempt(ctx, p)
 	}, "project")
 }

@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -128,7 +129,7 @@ func (s settings) start(recorded func() error) (_ *Server, err error) {
 	if err != nil {
 		return nil, err
 	}
-	server := &http.Server{Handler: loopbackOnly(handler), ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: loopbackOnly(withJobs(handler, runner)), ReadHeaderTimeout: time.Minute}
 	closers = append(closers, handler, server)
 	go func() { _ = server.Serve(listener) }()
 	return &Server{URL: r.url(), Machines: s.Machines, close: closeAll}, nil
@@ -148,6 +149,18 @@ func (s settings) runner(hold *os.File) (runner, error) {
 		r.Interval = 25 * time.Millisecond
 	}
 	return r, nil
+}
+
+// withJobs adds the routes by which hollow machines take simulated jobs.
+func withJobs(api http.Handler, r runner) http.Handler {
+	jobs, ok := r.(http.Handler)
+	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if ok && strings.HasPrefix(req.URL.Path, "/sandbox/v1/hollow/") {
+			jobs.ServeHTTP(w, req)
+		} else {
+			api.ServeHTTP(w, req)
+		}
+	})
 }
 
 // listen prefers the port of the last run, so that MUSTER_SANDBOX stays true.

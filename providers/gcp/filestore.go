@@ -22,6 +22,10 @@ func (e expansion) expandVolumes() []plan.Resource {
 	resources := []plan.Resource{e.expandStateDisk()}
 	for _, key := range slices.Sorted(maps.Keys(e.Volumes)) {
 		volume := e.Volumes[key]
+		if volume.Existing != "" {
+			resources = append(resources, e.borrowVolume(key))
+			continue
+		}
 		r := plan.Resource{
 			Ref: e.volume(key), Path: "volumes." + key, Native: filestoreRecipe{e.site, volume},
 			// Filestore picks a range that no subnet has, so the subnet comes first.
@@ -38,11 +42,14 @@ func (e expansion) expandVolumes() []plan.Resource {
 	return resources
 }
 
-func (s site) volume(key string) plan.Ref {
-	if tier := s.Volumes[key].Tier; tier == "REGIONAL" || tier == "ENTERPRISE" {
-		return s.regional(plan.Volume, s.Name+"-"+key)
+func (e expansion) volume(key string) plan.Ref {
+	if e.Volumes[key].Existing != "" {
+		return e.borrowVolume(key).Ref
 	}
-	return s.zonal(plan.Volume, s.Name+"-"+key)
+	if tier := e.Volumes[key].Tier; tier == "REGIONAL" || tier == "ENTERPRISE" {
+		return e.regional(plan.Volume, e.Name+"-"+key)
+	}
+	return e.zonal(plan.Volume, e.Name+"-"+key)
 }
 
 // largeBandGiB divides the zonal and regional tiers into two bands, each with
@@ -209,5 +216,6 @@ func (s *survey) addFilestore(instance *file.Instance) {
 	for _, use := range r.Uses {
 		s.used[use.QuotaKey] += use.Amount
 	}
+	s.filestores = append(s.filestores, r)
 	s.add(instance.Labels, r)
 }

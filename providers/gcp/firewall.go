@@ -8,6 +8,7 @@ import (
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -16,49 +17,86 @@ import (
 const iapRange = "35.235.240.0/20"
 
 func (e expansion) expandFirewalls() []plan.Resource {
-	// NFS locking needs Filestore to reach its clients, from a range that is
-	// known once the instance exists. A volume that has left the description may
-	// still be mounted, so it keeps its place, but does not get one.
-	inside, admitted := []string{e.GCP.CIDR}, strings.Split(e.find(e.internal()).Fields["from"], ", ")
-	for _, r := range e.actual {
-		_, described := e.Volumes[strings.TrimPrefix(r.Name, e.Name+"-")]
-		if volume, ok := r.Native.(observedFilestore); ok && volume.ipRange != "" && (described || slices.Contains(admitted, volume.ipRange)) {
-			inside = append(inside, volume.ipRange)
+	resources := []plan.Resource{
+		e.firewall(e.internal(), "", schema.FirewallRule{From: append(e.volumeRanges(), e.GCP.CIDR), Allow: []string{"all"}, To: "all"}),
+		e.firewall(e.global(plan.Firewall, e.Name+"-ssh"), "", schema.FirewallRule{
+			From: slices.AppendSeq([]string{iapRange}, maps.Values(e.SSH.From)), Allow: []string{"tcp:22"}, To: "all",
+		}),
+	}
+	for _, key := range slices.Sorted(maps.Keys(e.Firewall.Rules)) {
+		path := "firewall.rules." + key
+		if group, _, shared := strings.Cut(key, "."); shared {
+			path = "firewall.groups." + group
+		}
+		// Google would take a rule with no source as one for the whole internet.
+		if rule := e.Firewall.Rules[key]; len(rule.From) > 0 && len(rule.Allow) > 0 {
+			resources = append(resources, e.firewall(e.rule(key), path, rule))
 		}
 	}
-	outside := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq([]string{iapRange}, maps.Values(e.SSH.From)))))
-	return []plan.Resource{
-		e.firewall(e.internal(), inside, &computepb.Allowed{IPProtocol: new("all")}),
-		e.firewall(e.global(plan.Firewall, e.Name+"-ssh"), outside, &computepb.Allowed{IPProtocol: new("tcp"), Ports: []string{"22"}}),
-	}
+	return resources
 }
 
-func (e expansion) firewall(ref plan.Ref, sources []string, allowed *computepb.Allowed) plan.Resource {
+// volumeRanges returns where Filestore reaches its clients from, as NFS locking
+// needs. A range is known once its instance exists. A volume that has left the
+// description may still be mounted, so it keeps its place, but does not get one.
+func (e expansion) volumeRanges() (ranges []string) {
+	admitted, described := strings.Split(e.find(e.internal()).Fields["from"], ", "), map[plan.Ref]bool{}
+	for key, volume := range e.Volumes {
+		if ref := e.volume(key); volume.Existing != "" || e.find(ref).Name != "" {
+			described[ref] = true
+		}
+	}
+	for _, r := range e.survey.filestores {
+		if cidr := r.Native.(observedFilestore).ipRange; cidr != "" && e.reaches(r) && (described[r.Ref] || slices.Contains(admitted, cidr)) {
+			ranges = append(ranges, cidr)
+		}
+	}
+	return ranges
+}
+
+// firewall returns a rule that applies to the cluster's own machines alone,
+// since others may share the network.
+func (e expansion) firewall(ref plan.Ref, path string, want schema.FirewallRule) plan.Resource {
 	rule := &computepb.Firewall{
-		Name: &ref.Name, Description: new(e.description()), Network: new(link(e.network(), "networks")),
-		Direction: new("INGRESS"), SourceRanges: sources, Allowed: []*computepb.Allowed{allowed}, Disabled: new(false),
+		Name: &ref.Name, Description: new(e.description()), Network: new(link(e.network(), "networks")), Direction: new("INGRESS"),
+		SourceRanges: distinct(want.From), TargetTags: []string{networkTag(e.Name, want.To)}, Disabled: new(false),
+	}
+	for _, traffic := range distinct(want.Allow) {
+		protocol, ports, limited := strings.Cut(traffic, ":")
+		allowed := &computepb.Allowed{IPProtocol: &protocol}
+		if limited {
+			allowed.Ports = []string{ports}
+		}
+		rule.Allowed = append(rule.Allowed, allowed)
 	}
 	return plan.Resource{
-		Ref: ref, Native: firewallRecipe{e.site, rule}, Needs: []plan.Ref{e.network()}, Fields: firewallFields(rule),
+		Ref: ref, Path: path, Native: firewallRecipe{e.site, rule}, Needs: []plan.Ref{e.subnet()}, Fields: firewallFields(rule),
 		InPlace: map[string]plan.Disruption{"from": plan.None, "to": plan.None, "allow": plan.None, "disabled": plan.None},
 	}
 }
 
 func firewallFields(rule *computepb.Firewall) map[string]string {
-	list := func(items ...[]string) string {
-		return strings.Join(slices.Sorted(slices.Values(slices.Concat(items...))), ", ")
-	}
 	var allowed []string
 	for _, a := range rule.GetAllowed() {
-		allowed = append(allowed, strings.TrimSuffix(a.GetIPProtocol()+":"+strings.Join(a.GetPorts(), ","), ":"))
+		if len(a.GetPorts()) == 0 {
+			allowed = append(allowed, a.GetIPProtocol())
+		}
+		for _, ports := range a.GetPorts() {
+			allowed = append(allowed, a.GetIPProtocol()+":"+ports)
+		}
 	}
 	return map[string]string{
-		"from":     list(rule.GetSourceRanges(), rule.GetSourceTags()),
-		"to":       list(rule.GetTargetTags()),
-		"allow":    list(allowed),
+		"from":     sortedList(slices.Concat(rule.GetSourceRanges(), rule.GetSourceTags())),
+		"to":       sortedList(rule.GetTargetTags()),
+		"allow":    sortedList(allowed),
 		"disabled": flag(rule.GetDisabled()),
 	}
 }
+
+func distinct(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
+
+// sortedList is a set as the value of a field.
+func sortedList(items []string) string { return strings.Join(distinct(items), ", ") }
 
 // flag shows a setting that is nearly always off only when it is on.
 func flag(on bool) string {

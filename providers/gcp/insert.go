@@ -38,6 +38,8 @@ type machineRecipe struct {
 	reservation *computepb.Reservation
 	// address is reserved for the head and the login node, and empty for others.
 	address, headAddress string
+	// access gives the login node its external address, once that is ready.
+	access *computepb.AccessConfig
 }
 
 func (machineRecipe) target(ref plan.Ref) string { return link(ref, "instances") }
@@ -80,12 +82,15 @@ func (r machineRecipe) start(ctx context.Context, p *Provider, c plan.Change) (s
 	from.Disks[0].InitializeParams.DiskType = new(link(r.zonal("", r.shape.BootDisk.Type), "diskTypes"))
 	instance := &computepb.Instance{
 		Name: &c.Name, MachineType: new(link(r.zonal("", r.shape.MachineType), "machineTypes")),
-		Description: from.Description, Labels: from.Labels, Metadata: from.Metadata, Disks: from.Disks,
+		Description: from.Description, Labels: from.Labels, Metadata: from.Metadata, Disks: from.Disks, Tags: from.Tags,
 		NetworkInterfaces: from.NetworkInterfaces, Scheduling: from.Scheduling, ReservationAffinity: from.ReservationAffinity,
 		MinCpuPlatform: from.MinCpuPlatform, ConfidentialInstanceConfig: from.ConfidentialInstanceConfig,
 	}
 	if r.address != "" {
 		instance.NetworkInterfaces[0].NetworkIP = &r.address
+	}
+	if r.access != nil {
+		instance.NetworkInterfaces[0].AccessConfigs = []*computepb.AccessConfig{r.access}
 	}
 	if r.role == wire.RoleHead {
 		instance.ServiceAccounts = []*computepb.ServiceAccount{{Email: new(r.accountEmail()), Scopes: []string{cloudPlatformScope}}}
@@ -101,22 +106,30 @@ func (r machineRecipe) start(ctx context.Context, p *Provider, c plan.Change) (s
 	}))
 }
 
-// update starts a stopped machine or, if it runs, sets its labels.
+// update starts a stopped machine or, if it runs, sets one thing about it. A
+// machine takes one operation at a time, so the rest follows in later passes.
 func (r machineRecipe) update(ctx context.Context, p *Provider, c plan.Change) (string, error) {
-	if !c.Actual.Stopped {
-		actual := c.Actual.Native.(observed)
-		return started(p.instances.SetLabels(ctx, &computepb.SetLabelsInstanceRequest{
+	if c.Actual.Stopped || sets(c, tagsField) || sets(c, externalField) {
+		if err := p.sameMachine(ctx, c.Actual); err != nil {
+			return "", err
+		}
+	}
+	switch {
+	case c.Actual.Stopped:
+		return started(p.instances.Start(ctx, &computepb.StartInstanceRequest{
 			Project: r.GCP.Project, Zone: r.GCP.Zone, Instance: c.Name, RequestId: changeID(c),
-			InstancesSetLabelsRequestResource: &computepb.InstancesSetLabelsRequest{
-				Labels: relabel(actual.labels, r.shape.Labels), LabelFingerprint: &actual.labelFingerprint,
-			},
 		}))
+	case sets(c, tagsField):
+		return r.setTags(ctx, p, c)
+	case sets(c, externalField):
+		return r.setExternal(ctx, p, c)
 	}
-	if err := p.sameMachine(ctx, c.Actual); err != nil {
-		return "", err
-	}
-	return started(p.instances.Start(ctx, &computepb.StartInstanceRequest{
+	actual := c.Actual.Native.(observed)
+	return started(p.instances.SetLabels(ctx, &computepb.SetLabelsInstanceRequest{
 		Project: r.GCP.Project, Zone: r.GCP.Zone, Instance: c.Name, RequestId: changeID(c),
+		InstancesSetLabelsRequestResource: &computepb.InstancesSetLabelsRequest{
+			Labels: relabel(actual.labels, r.shape.Labels), LabelFingerprint: &actual.labelFingerprint,
+		},
 	}))
 }
 
@@ -139,7 +152,7 @@ func (r machineRecipe) properties(desired *plan.Resource) *computepb.InstancePro
 	}
 	properties := &computepb.InstanceProperties{
 		MachineType: &r.shape.MachineType, Description: new(r.description(imageWord + "=" + named)),
-		Labels: relabel(marks, r.shape.Labels), Metadata: r.metadata(desired.Agent),
+		Labels: relabel(marks, r.shape.Labels), Metadata: r.metadata(desired.Agent), Tags: &computepb.Tags{Items: networkTags(r.Name, r.role)},
 		Disks:             []*computepb.AttachedDisk{{Boot: new(true), AutoDelete: new(true), InitializeParams: boot}},
 		NetworkInterfaces: []*computepb.NetworkInterface{{Subnetwork: new(link(r.subnet(), "subnetworks"))}},
 	}

@@ -31,7 +31,11 @@ func (e expansion) expandMachines() []plan.Resource {
 	}
 	head := service(wire.RoleHead, e.HeadName(), e.Head.MachineType, e.Head.Image, e.Head.BootDisk)
 	head.Needs = append(head.Needs, e.stateDisk(), e.access())
-	resources := []plan.Resource{head, service(wire.RoleLogin, e.LoginName(), e.Login.MachineType, e.Login.Image, e.Login.BootDisk)}
+	login := service(wire.RoleLogin, e.LoginName(), e.Login.MachineType, e.Login.Image, e.Login.BootDisk)
+	if e.Login.ExternalIP != nil {
+		e.expose(&login)
+	}
+	resources := []plan.Resource{head, login}
 	for _, name := range slices.Sorted(maps.Keys(e.Pools)) {
 		template := e.machine(wire.RoleWorker, name, e.Pools[name], "")
 		template.Path, template.Pool = "pools."+name, name
@@ -48,9 +52,12 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 	}
 	r := plan.Resource{
 		Ref: e.zonal(plan.Machine, name), Fields: machineFields(shape),
-		Needs:   []plan.Ref{e.subnet(), e.nat(), e.internal(), e.address(e.HeadName())},
-		InPlace: map[string]plan.Disruption{"labels": plan.None},
+		Needs:   []plan.Ref{e.subnet(), e.internal(), e.address(e.HeadName())},
+		InPlace: map[string]plan.Disruption{"labels": plan.None, externalField: plan.None, tagsField: plan.None},
 		Scarce:  e.MachineTypes[shape.MachineType].GPUs > 0 && shape.Capacity.Model != schema.ModelReservation,
+	}
+	if e.needsNAT() {
+		r.Needs = append(r.Needs, e.nat())
 	}
 	// A new cluster pays for no machine until its volumes exist, which can take
 	// an hour, nor until its head can start. Later, a new volume holds back nothing.
@@ -61,7 +68,7 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 		}
 	}
 	if reason := cmp.Or(e.unusableImage(shape), e.unusableReservation(shape)); reason != "" {
-		r.Absent, r.Aliases = true, map[string]string{"absent": reason}
+		e.absent(&r, "%s", reason)
 	}
 	r.Native, r.Batched = recipe, recipe.inBulk()
 	return r
@@ -91,7 +98,7 @@ func machineFields(shape schema.Pool) map[string]string {
 }
 
 func (s *survey) listMachines(ctx context.Context) error {
-	const fields = "name,id,zone,status,description,machineType,labels,labelFingerprint,minCpuPlatform," +
+	const fields = "name,id,zone,status,description,machineType,labels,labelFingerprint,tags,minCpuPlatform," +
 		"networkInterfaces(networkIP,subnetwork,accessConfigs),disks(boot,source),scheduling(provisioningModel,nodeAffinities)," +
 		"reservationAffinity,confidentialInstanceConfig,creationTimestamp,guestAccelerators(acceleratorCount)"
 	it := s.instances.AggregatedList(maskedAggregate(ctx, "instances", fields), &computepb.AggregatedListInstancesRequest{Project: s.project})
@@ -123,7 +130,6 @@ func (s *survey) addMachines() {
 		r := plan.Resource{
 			Ref: s.ref(plan.Machine, instance.GetZone(), instance.GetName()), Pool: instance.GetLabels()[labelPool],
 			ID: strconv.FormatUint(instance.GetId(), 10), Aliases: map[string]string{"image": disk.image},
-			Native: observed{"instances", instance.GetLabels(), instance.GetLabelFingerprint()},
 			Fields: machineFields(schema.Pool{
 				MachineType: last(instance.GetMachineType()), BootDisk: disk.Disk, Labels: instance.GetLabels(),
 				Image:          cmp.Or(described(instance.GetDescription())[imageWord], disk.image),
@@ -133,11 +139,16 @@ func (s *survey) addMachines() {
 				Capacity:       capacity(instance),
 			}),
 		}
+		native := observed{collection: "instances", labels: instance.GetLabels(), labelFingerprint: instance.GetLabelFingerprint(), tags: instance.GetTags()}
 		if interfaces := instance.GetNetworkInterfaces(); len(interfaces) > 0 {
 			r.Address = interfaces[0].GetNetworkIP()
 			for _, access := range interfaces[0].GetAccessConfigs() {
-				r.External = access.GetNatIP()
+				r.External, native.accessConfig = access.GetNatIP(), access.GetName()
+				r.Fields[externalField] = cmp.Or(s.externalNames[r.External], r.External, "ephemeral")
 			}
+		}
+		if r.Native = native; mistagged(instance) {
+			r.Fields[tagsField] = "altered"
 		}
 		r.Created = timeOf(instance.GetCreationTimestamp())
 		r.Scarce = len(instance.GetGuestAccelerators()) > 0 && capacity(instance).Model != schema.ModelReservation

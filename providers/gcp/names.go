@@ -1,6 +1,7 @@
 package gcp
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -31,13 +32,20 @@ func (s site) zonal(kind plan.Kind, name string) plan.Ref {
 func (s site) mailbox() plan.Ref   { return s.global(plan.Mailbox, s.bucket()) }
 func (s site) account() plan.Ref   { return s.global(plan.Account, s.accountID()) }
 func (s site) access() plan.Ref    { return s.global(plan.Access, s.HeadName()) }
-func (s site) network() plan.Ref   { return s.global(plan.Network, s.Name+"-net") }
+func (s site) network() plan.Ref   { return s.global(plan.Network, cmp.Or(s.GCP.Network, s.Name+"-net")) }
 func (s site) internal() plan.Ref  { return s.global(plan.Firewall, s.Name+"-internal") }
 func (s site) subnet() plan.Ref    { return s.regional(plan.Subnet, s.Name+"-subnet") }
 func (s site) nat() plan.Ref       { return s.regional(plan.NAT, s.Name+"-nat") }
 func (s site) stateDisk() plan.Ref { return s.zonal(plan.Volume, s.Name+"-state") }
 
 func (s site) address(machine string) plan.Ref { return s.regional(plan.Address, machine) }
+
+// rule names one of the config's firewall rules. The digest keeps it apart from
+// keys that differ only in a dot or beyond the cut, and from other clusters'.
+func (s site) rule(key string) plan.Ref {
+	sum := sha256.Sum256([]byte(s.Name + "/" + key))
+	return s.global(plan.Firewall, fmt.Sprintf("%.54s-%x", s.Name+"-"+strings.ReplaceAll(key, ".", "-"), sum[:4]))
+}
 
 // bucket must be unique across Google, and may not look like Google's own.
 func (s site) bucket() string {

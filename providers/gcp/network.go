@@ -2,40 +2,47 @@ package gcp
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
 
+	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
 // mtu is the largest that Google allows.
 const mtu = 8896
 
-// expandNetwork returns a private network whose machines reach Google's APIs
-// and the internet, and are reached only through Identity-Aware Proxy.
+// expandNetwork returns a private subnet whose machines reach Google's APIs and
+// the internet, and are reached only as the firewall allows.
 func (e expansion) expandNetwork() []plan.Resource {
-	onNetwork := []plan.Ref{e.network()}
-	resources := []plan.Resource{
-		{Ref: e.network(), Native: networkRecipe{e.site}, Needs: []plan.Ref{e.mailbox()}},
-		{
-			Ref: e.subnet(), Native: subnetRecipe{e.site}, Needs: onNetwork,
-			Fields:  map[string]string{"cidr": e.GCP.CIDR, "privateGoogleAccess": "true"},
-			InPlace: map[string]plan.Disruption{"privateGoogleAccess": plan.None},
-		},
-		{
-			Ref: e.nat(), Native: natRecipe{e.site}, Needs: onNetwork,
-			Fields:  map[string]string{"subnets": "all"},
+	network := plan.Resource{Ref: e.network(), Native: networkRecipe{e.site}, Needs: []plan.Ref{e.mailbox()}}
+	if e.GCP.Network != "" && e.find(network.Ref).Name == "" {
+		network = e.borrowNetwork()
+	}
+	resources := []plan.Resource{network, {
+		Ref: e.subnet(), Native: subnetRecipe{e.site, e.overlap()}, Needs: []plan.Ref{e.mailbox(), e.network()},
+		Fields:  map[string]string{"network": network.Name, "cidr": e.GCP.CIDR, "privateGoogleAccess": "true"},
+		InPlace: map[string]plan.Disruption{"privateGoogleAccess": plan.None},
+	}}
+	if e.needsNAT() {
+		resources = append(resources, plan.Resource{
+			Ref: e.nat(), Native: natRecipe{e.site}, Needs: []plan.Ref{e.subnet()},
+			Fields:  map[string]string{"subnets": e.subnet().Name},
 			InPlace: map[string]plan.Disruption{"subnets": plan.None},
-		},
+		})
 	}
-	resources = append(resources, e.expandFirewalls()...)
-	for _, machine := range []string{e.HeadName(), e.LoginName()} {
-		resources = append(resources, plan.Resource{Ref: e.address(machine), Native: addressRecipe{e.site}, Needs: []plan.Ref{e.subnet()}})
-	}
-	return resources
+	return slices.Concat(resources, e.expandFirewalls(), e.expandAddresses())
+}
+
+// needsNAT is false where someone else's NAT serves every subnet of the region,
+// since Google then allows no other.
+func (e expansion) needsNAT() bool {
+	return !e.survey.served[e.network().Name+"/"+e.GCP.Region()]
 }
 
 type networkRecipe struct{ site }
@@ -58,7 +65,11 @@ func (s *survey) listNetworks(ctx context.Context) error {
 	})
 }
 
-type subnetRecipe struct{ site }
+type subnetRecipe struct {
+	site
+	// overlap says why the range cannot be had, more clearly than Google would.
+	overlap string
+}
 
 func (subnetRecipe) target(ref plan.Ref) string { return link(ref, "subnetworks") }
 
@@ -68,6 +79,9 @@ func (r subnetRecipe) start(ctx context.Context, p *Provider, c plan.Change) (st
 			Project: r.GCP.Project, Region: r.GCP.Region(), Subnetwork: c.Name, RequestId: changeID(c),
 			SubnetworksSetPrivateIpGoogleAccessRequestResource: &computepb.SubnetworksSetPrivateIpGoogleAccessRequest{PrivateIpGoogleAccess: new(true)},
 		}))
+	}
+	if r.overlap != "" {
+		return "", fmt.Errorf("%w: %s", providers.ErrRefused, r.overlap)
 	}
 	return started(p.subnets.Insert(ctx, &computepb.InsertSubnetworkRequest{
 		Project: r.GCP.Project, Region: r.GCP.Region(), RequestId: changeID(c),
@@ -79,29 +93,34 @@ func (r subnetRecipe) start(ctx context.Context, p *Provider, c plan.Change) (st
 }
 
 func (s *survey) listSubnets(ctx context.Context) error {
-	it := s.subnets.AggregatedList(maskedAggregate(ctx, "subnetworks", "name,region,description,network,ipCidrRange,privateIpGoogleAccess"),
+	it := s.subnets.AggregatedList(maskedAggregate(ctx, "subnetworks", "name,region,description,network,ipCidrRange,secondaryIpRanges,privateIpGoogleAccess"),
 		&computepb.AggregatedListSubnetworksRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.SubnetworksScopedListPair) {
 		for _, n := range scope.Value.GetSubnetworks() {
-			s.lodge(n.GetNetwork(), described(n.GetDescription()), s.ref(plan.Subnet, n.GetRegion(), n.GetName()), n.GetIpCidrRange())
-			s.add(described(n.GetDescription()), plan.Resource{
-				Ref: s.ref(plan.Subnet, n.GetRegion(), n.GetName()), Native: observed{collection: "subnetworks"},
-				Fields: map[string]string{"cidr": n.GetIpCidrRange(), "privateGoogleAccess": strconv.FormatBool(n.GetPrivateIpGoogleAccess())},
+			ref, marks := s.ref(plan.Subnet, n.GetRegion(), n.GetName()), described(n.GetDescription())
+			s.lodge(n.GetNetwork(), marks, ref, n.GetIpCidrRange())
+			for _, secondary := range n.GetSecondaryIpRanges() {
+				s.lodge(n.GetNetwork(), marks, ref, secondary.GetIpCidrRange())
+			}
+			s.add(marks, plan.Resource{
+				Ref: ref, Native: observed{collection: "subnetworks"},
+				Fields: map[string]string{
+					"network": last(n.GetNetwork()), "cidr": n.GetIpCidrRange(), "privateGoogleAccess": strconv.FormatBool(n.GetPrivateIpGoogleAccess()),
+				},
 			})
 		}
 	})
 }
 
-// natRecipe makes a Cloud Router that holds one NAT.
+// natRecipe makes a Cloud Router that holds one NAT, for the cluster's subnet alone.
 type natRecipe struct{ site }
-
-const natEverything = "ALL_SUBNETWORKS_ALL_IP_RANGES"
 
 func (natRecipe) target(ref plan.Ref) string { return link(ref, "routers") }
 
 func (r natRecipe) start(ctx context.Context, p *Provider, c plan.Change) (string, error) {
 	router := &computepb.Router{Nats: []*computepb.RouterNat{{
-		Name: &c.Name, NatIpAllocateOption: new("AUTO_ONLY"), SourceSubnetworkIpRangesToNat: new(natEverything),
+		Name: &c.Name, NatIpAllocateOption: new("AUTO_ONLY"), SourceSubnetworkIpRangesToNat: new("LIST_OF_SUBNETWORKS"),
+		Subnetworks: []*computepb.RouterNatSubnetworkToNat{{Name: new(link(r.subnet(), "subnetworks")), SourceIpRangesToNat: []string{"ALL_IP_RANGES"}}},
 	}}}
 	if c.Action == plan.Update {
 		return started(p.routers.Patch(ctx, &computepb.PatchRouterRequest{
@@ -115,51 +134,27 @@ func (r natRecipe) start(ctx context.Context, p *Provider, c plan.Change) (strin
 }
 
 func (s *survey) listRouters(ctx context.Context) error {
+	s.served = map[string]bool{}
 	it := s.routers.AggregatedList(maskedAggregate(ctx, "routers", "name,region,description,network,nats"),
 		&computepb.AggregatedListRoutersRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.RoutersScopedListPair) {
 		for _, router := range scope.Value.GetRouters() {
-			s.lodge(router.GetNetwork(), described(router.GetDescription()), s.ref(plan.NAT, router.GetRegion(), router.GetName()), "")
-			subnets := "not all"
-			if slices.ContainsFunc(router.GetNats(), func(n *computepb.RouterNat) bool { return n.GetSourceSubnetworkIpRangesToNat() == natEverything }) {
-				subnets = "all"
+			ref, marks := s.ref(plan.NAT, router.GetRegion(), router.GetName()), described(router.GetDescription())
+			var subnets []string
+			for _, nat := range router.GetNats() {
+				if strings.HasPrefix(nat.GetSourceSubnetworkIpRangesToNat(), "ALL_SUBNETWORKS") {
+					subnets = append(subnets, "all")
+					if !s.owns(marks) && nat.GetType() != "PRIVATE" {
+						s.served[last(router.GetNetwork())+"/"+last(router.GetRegion())] = true
+					}
+				}
+				for _, subnet := range nat.GetSubnetworks() {
+					subnets = append(subnets, last(subnet.GetName()))
+					s.lodge(subnet.GetName(), marks, ref, "")
+				}
 			}
-			s.add(described(router.GetDescription()), plan.Resource{
-				Ref: s.ref(plan.NAT, router.GetRegion(), router.GetName()), Native: observed{collection: "routers"},
-				Fields: map[string]string{"subnets": subnets},
-			})
-		}
-	})
-}
-
-// addressRecipe reserves an internal address that outlives its machine.
-type addressRecipe struct{ site }
-
-func (addressRecipe) target(ref plan.Ref) string { return link(ref, "addresses") }
-
-func (r addressRecipe) start(ctx context.Context, p *Provider, c plan.Change) (string, error) {
-	return started(p.addresses.Insert(ctx, &computepb.InsertAddressRequest{
-		Project: r.GCP.Project, Region: r.GCP.Region(), RequestId: changeID(c),
-		AddressResource: &computepb.Address{
-			Name: &c.Name, Description: new(r.description()), AddressType: new("INTERNAL"), Subnetwork: new(link(r.subnet(), "subnetworks")),
-		},
-	}))
-}
-
-func (s *survey) listAddresses(ctx context.Context) error {
-	it := s.addresses.AggregatedList(maskedAggregate(ctx, "addresses", "name,region,description,address,status,subnetwork,users"),
-		&computepb.AggregatedListAddressesRequest{Project: s.project})
-	return pages(s, it.InternalFetch, &it.Response, func(scope compute.AddressesScopedListPair) {
-		for _, a := range scope.Value.GetAddresses() {
-			r := plan.Resource{Ref: s.ref(plan.Address, a.GetRegion(), a.GetName()), Address: a.GetAddress(), Native: observed{collection: "addresses"}}
-			if a.GetStatus() == "RESERVING" || r.Address == "" {
-				r.Busy = "it is being reserved"
-			}
-			if users := a.GetUsers(); len(users) > 0 {
-				r.UsedBy = "machine " + last(users[0])
-			}
-			s.lodge(a.GetSubnetwork(), described(a.GetDescription()), r.Ref, "")
-			s.add(described(a.GetDescription()), r)
+			s.lodge(router.GetNetwork(), marks, ref, "")
+			s.add(marks, plan.Resource{Ref: ref, Native: observed{collection: "routers"}, Fields: map[string]string{"subnets": sortedList(subnets)}})
 		}
 	})
 }

@@ -75,6 +75,13 @@ type survey struct {
 	reserved     map[string]*computepb.Reservation
 	lookups      map[string]imageLookup
 	used, limits map[plan.QuotaKey]int64
+	// filestores and reservedIPs hold everyone's, since a cluster may borrow them.
+	filestores  []plan.Resource
+	reservedIPs map[plan.Ref]*computepb.Address
+	// externalNames holds the name of each reserved external address.
+	externalNames map[string]string
+	// served holds NETWORK/REGION where a stranger's NAT serves every subnet.
+	served map[string]bool
 	// running holds the targets of unfinished operations, and the request ID
 	// tags of those whose target is a whole zone.
 	running map[string]string

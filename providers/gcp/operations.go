@@ -102,6 +102,9 @@ type observed struct {
 	// These are set for machines.
 	labels           map[string]string
 	labelFingerprint string
+	tags             *computepb.Tags
+	// accessConfig names what gives it an external address.
+	accessConfig string
 }
 
 // Poll implements providers.Provider. The client's own Wait is not used: it

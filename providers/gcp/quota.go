@@ -35,6 +35,9 @@ func (s *survey) wantedQuotas() []plan.QuotaKey {
 	keys := map[plan.QuotaKey]bool{}
 	for _, c := range s.sites {
 		for _, volume := range c.Volumes {
+			if volume.Existing != "" {
+				continue
+			}
 			for _, use := range filestoreUses(s.project, c.GCP.Region(), volume) {
 				keys[use.QuotaKey] = true
 			}

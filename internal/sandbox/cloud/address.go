@@ -53,9 +53,36 @@ func (c *Cloud) insertAddress(q *call, scope ref) (*change, error) {
 	if err != nil {
 		return nil, err
 	}
+	// An address's labels "can only be added or modified by the setLabels method".
+	labelled := len(a.Labels) > 0
+	a.Labels, a.LabelFingerprint = nil, fingerprint(map[string]string(nil))
+	orDefault(&a.Description, "")
+	orDefaultText(&a.NetworkTier, "PREMIUM")
+	orDefaultText(&a.AddressType, "EXTERNAL")
+	reserve := c.reserveInternal
+	if a.GetAddressType() == "EXTERNAL" {
+		reserve = c.reserveExternal
+	}
+	begin, err := reserve(r, a)
+	if err != nil {
+		return nil, err
+	}
+	return &change{target: r, verb: "insert", begin: func(p *pending) *apiError {
+		if labelled {
+			p.op.Warnings = []*computepb.Warnings{{
+				Code:    new("FIELD_VALUE_OVERRIDEN"), //nolint:misspell // Google spells it so.
+				Message: new("The labels were ignored: an address gets them from setLabels only."),
+			}}
+		}
+		return begin(p)
+	}}, nil
+}
+
+// reserveInternal checks a new internal address, and returns what stores it.
+func (c *Cloud) reserveInternal(r ref, a *computepb.Address) (func(*pending) *apiError, error) {
 	orDefaultText(&a.Purpose, "GCE_ENDPOINT")
 	if a.GetAddressType() != "INTERNAL" || a.GetPurpose() != "GCE_ENDPOINT" {
-		return nil, notModelled("addresses other than INTERNAL ones for machines")
+		return nil, notModelled("addresses other than those for machines")
 	}
 	subnetRef, subnet, err := follow[*computepb.Subnetwork](c, r, "resource.subnetwork", a.GetSubnetwork(), subnetworks)
 	if err != nil {
@@ -72,19 +99,8 @@ func (c *Cloud) insertAddress(q *call, scope ref) (*change, error) {
 			return nil, invalidField("resource.address", a.GetAddress(), "Specified IP address is already reserved by '%s'.", users[0])
 		}
 	}
-	// An address's labels "can only be added or modified by the setLabels method".
-	labelled := len(a.Labels) > 0
-	a.Labels = nil
-	orDefault(&a.Description, "")
-	orDefaultText(&a.NetworkTier, "PREMIUM")
-	a.Subnetwork, a.LabelFingerprint = new(subnetRef.link()), fingerprint(a.Labels)
-	return &change{target: r, verb: "insert", begin: func(p *pending) *apiError {
-		if labelled {
-			p.op.Warnings = []*computepb.Warnings{{
-				Code:    new("FIELD_VALUE_OVERRIDEN"), //nolint:misspell // Google spells it so.
-				Message: new("The labels were ignored: an address gets them from setLabels only."),
-			}}
-		}
+	a.Subnetwork = new(subnetRef.link())
+	return func(p *pending) *apiError {
 		if a.GetAddress() == "" {
 			addr, e := c.freeAddress(subnet)
 			if e != nil {
@@ -96,10 +112,13 @@ func (c *Cloud) insertAddress(q *call, scope ref) (*change, error) {
 			Holds: holding(r.project, r.region(), "INTERNAL_ADDRESSES", 1),
 			Uses:  []string{subnetRef.key(), reservedKey(subnet, a.GetAddress())},
 		}).begin(p)
-	}}, nil
+	}, nil
 }
 
 func (c *Cloud) addressUsers(a *computepb.Address) []string {
+	if a.GetAddressType() == "EXTERNAL" {
+		return c.ledger.usersOf(externalAttached(a.GetAddress()))
+	}
 	return c.ledger.usersOf(attachedKey(peek[*computepb.Subnetwork](c, refOf(a.GetSubnetwork())), a.GetAddress()))
 }
 

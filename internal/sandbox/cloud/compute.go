@@ -80,11 +80,13 @@ func (c *Cloud) collections() []collection {
 			methods: map[string]mutation{
 				"POST /setLabels": c.setLabels, "POST /setMetadata": c.setMetadata, "POST /setTags": c.setTags,
 				"POST /setDeletionProtection": c.setDeletionProtection,
-				"POST /start":                 c.startInstance, "POST /stop": c.stopInstance, "POST /reset": c.resetInstance,
+				"POST /addAccessConfig":       c.addAccessConfig, "POST /deleteAccessConfig": c.deleteAccessConfig,
+				"POST /start": c.startInstance, "POST /stop": c.stopInstance, "POST /reset": c.resetInstance,
 			},
 			query: map[string][]string{
 				"DELETE ": {"noGracefulShutdown"}, "POST /stop": {"discardLocalSsd", "noGracefulShutdown"},
 				"POST /setDeletionProtection": {"deletionProtection"},
+				"POST /addAccessConfig":       {"networkInterface"}, "POST /deleteAccessConfig": {"networkInterface", "accessConfig"},
 			},
 		},
 		{

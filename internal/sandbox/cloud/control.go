@@ -20,6 +20,7 @@ func (c *Cloud) routeControl() {
 	add("POST", "machineTypes", command(c.addMachineType))
 	add("POST", "images", command(c.addImage))
 	add("POST", "buckets", command(c.addBucket))
+	add("POST", "preemptions", c.preempt)
 	add("POST", "faults", command(c.inject))
 	add("DELETE", "faults", func(*call) (any, error) {
 		c.faults = nil

@@ -49,13 +49,14 @@ func (c *Cloud) storeImage(spec control.Image, created time.Time) {
 	}
 	r := ref{spec.Project, global, images, spec.Name}
 	stamp(image, r, "image", newID(), created)
-	c.store(r, &resource{msg: image})
+	c.store(r, &resource{msg: image, Broken: spec.Broken})
 }
 
 // addImage publishes an image, and deprecates the one that headed its family.
 func (c *Cloud) addImage(spec control.Image) error {
 	err := cmp.Or(checkProject(spec.Project), checkName("name", spec.Name),
-		checkName("family", cmp.Or(spec.Family, spec.Name)), oneOf("arch", spec.Arch, "amd64", "arm64"))
+		checkName("family", cmp.Or(spec.Family, spec.Name)), oneOf("arch", spec.Arch, "amd64", "arm64"),
+		oneOf("broken", spec.Broken, control.BrokenGPU, control.BrokenBoot))
 	if err != nil {
 		return err
 	}
@@ -105,4 +106,13 @@ func (c *Cloud) getImageFamily(_ *call, r ref) (any, error) {
 func (c *Cloud) getImageFamilyView(_ *call, r ref) (any, error) {
 	image, err := c.findImage(r, "family", "global/images/family/"+r.name)
 	return &computepb.ImageFamilyView{Image: image}, err
+}
+
+// flaw says how the image that a machine boots from is broken, if it is.
+func (c *Cloud) flaw(inst *computepb.Instance) string {
+	image := peek[*computepb.Disk](c, refOf(inst.Disks[0].GetSource())).GetSourceImage()
+	if image == "" {
+		return ""
+	}
+	return c.stored(refOf(image)).Broken
 }

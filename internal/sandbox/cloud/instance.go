@@ -140,10 +140,9 @@ func (c *Cloud) attachInterfaces(tpl *template, res *resource) *apiError {
 			return fail(http.StatusBadRequest, "IP_IN_USE_BY_ANOTHER_RESOURCE", "IP '%s' is already being used by another resource.", nic.GetNetworkIP())
 		}
 		if len(nic.AccessConfigs) > 0 {
-			// The range is reserved for documentation, so it leads nowhere.
-			access := shallowCopy(nic.AccessConfigs[0])
-			access.NatIP = new(fmt.Sprintf("203.0.113.%d", 1+inst.GetId()%254))
-			nic.AccessConfigs = []*computepb.AccessConfig{access}
+			if e := c.attachAccess(res, nic, nic.AccessConfigs[0]); e != nil {
+				return e
+			}
 		}
 		inst.NetworkInterfaces[i] = nic
 		res.Claims.Uses = append(res.Claims.Uses, keyOf(subnet.GetSelfLink()), key)

@@ -164,9 +164,12 @@ func (c *Cloud) completeRouter(r ref, router *computepb.Router) (claims, error) 
 			return cl, err
 		}
 		for _, source := range nat.Subnetworks {
-			subnet, _, err := follow[*computepb.Subnetwork](c, r, field+".subnetworks", source.GetName(), subnetworks)
+			subnet, found, err := follow[*computepb.Subnetwork](c, r, field+".subnetworks", source.GetName(), subnetworks)
 			if err != nil {
 				return cl, err
+			}
+			if subnet.scope != r.scope || found.GetNetwork() != network.link() {
+				return cl, invalidField(field+".subnetworks", source.GetName(), "The subnetwork must be in the router's network and region.")
 			}
 			source.Name, cl.Uses = new(subnet.link()), append(cl.Uses, subnet.key())
 		}
@@ -177,7 +180,14 @@ func (c *Cloud) completeRouter(r ref, router *computepb.Router) (claims, error) 
 		}
 	}
 	nats := append(c.natsIn(network, r.region(), r), router.Nats...)
+	served := map[string]bool{}
 	for _, nat := range nats {
+		for _, source := range nat.Subnetworks {
+			if served[source.GetName()] {
+				return cl, invalidField("resource.nats", source.GetName(), "The subnetwork is served by another NAT already.")
+			}
+			served[source.GetName()] = true
+		}
 		if len(router.Nats) > 0 && len(nats) > 1 && nat.GetSourceSubnetworkIpRangesToNat() == allSubnetworks {
 			return cl, invalidField("resource.nats", nat.GetName(), "A NAT with option %s must be the only one of its network and region.", allSubnetworks)
 		}

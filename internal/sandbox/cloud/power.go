@@ -10,6 +10,7 @@ import (
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
+	"github.com/muster-hpc/muster/internal/sandbox/control"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
 )
 
@@ -87,12 +88,13 @@ type startError struct{ error }
 // counts as running still, and keeps its disks.
 func (c *Cloud) finishInstance(r ref, verb string, err error) {
 	_, notStarted := errors.AsType[startError](err)
-	switch status := peek[*computepb.Instance](c, r).GetStatus(); {
+	inst := peek[*computepb.Instance](c, r)
+	switch status := inst.GetStatus(); {
 	case notStarted:
 		c.setStopped(r, new(validText(err.Error())))
 	case err != nil:
 		edit(c, r, func(inst *computepb.Instance, _ *resource) { inst.Status = new(running) })
-	case verb == "delete":
+	case verb == "delete", verb == preempted && inst.GetScheduling().GetInstanceTerminationAction() == "DELETE":
 		c.removeInstance(r)
 	case status == stopping:
 		c.setStopped(r, nil)
@@ -123,6 +125,12 @@ func (c *Cloud) starter(inst *computepb.Instance) func() error {
 	}
 	for _, a := range inst.GuestAccelerators {
 		spec.GPUs += int(a.GetAcceleratorCount())
+	}
+	switch c.flaw(inst) {
+	case control.BrokenBoot:
+		return func() error { return nil }
+	case control.BrokenGPU:
+		spec.GPUs = max(spec.GPUs-1, 0)
 	}
 	var dirs []string
 	for _, attached := range inst.Disks {
@@ -214,9 +222,12 @@ func (c *Cloud) serialPortOutput(q *call, r ref) (any, error) {
 	case inst.GetStatus() != running:
 		return nil, notReady(r.key())
 	}
+	dead := c.flaw(inst) == control.BrokenBoot
 	return later(func() (_ any, err error) {
 		var output []byte
-		if c.opts.Runner != nil && port <= 1 {
+		if dead && port <= 1 {
+			output = []byte("This machine's image is broken: it does not boot.\n")
+		} else if c.opts.Runner != nil && port <= 1 {
 			if output, err = c.opts.Runner.Console(machineID(inst)); err != nil {
 				return nil, fmt.Errorf("read the console of %s: %w", r.name, err)
 			}

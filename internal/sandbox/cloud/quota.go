@@ -64,7 +64,7 @@ var quotas = func() map[string]quota {
 		}
 	}
 	add(quota{global: true}, "GPUS_ALL_REGIONS", "NETWORKS", "SUBNETWORKS", "ROUTERS", "FIREWALLS")
-	add(quota{}, "INSTANCES", "INTERNAL_ADDRESSES", "DISKS_TOTAL_GB", "SSD_TOTAL_GB", "HDB_TOTAL_GB",
+	add(quota{}, "INSTANCES", "INTERNAL_ADDRESSES", "STATIC_ADDRESSES", "DISKS_TOTAL_GB", "SSD_TOTAL_GB", "HDB_TOTAL_GB",
 		"CPUS", "PREEMPTIBLE_CPUS", "N2_CPUS", "N2D_CPUS", "C2_CPUS", "C2D_CPUS", "C3_CPUS", "T2A_CPUS", "T2D_CPUS",
 		"NVIDIA_A100_GPUS", "NVIDIA_A100_80GB_GPUS", "NVIDIA_L4_GPUS")
 	for _, gpu := range gpuQuotas {

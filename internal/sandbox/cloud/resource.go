@@ -18,6 +18,8 @@ type resource struct {
 	Claims claims `json:",omitzero"`
 	// Identity is set on a machine that has a service account.
 	Identity *identity `json:",omitempty"`
+	// Broken is set on an image whose machines do not work.
+	Broken string `json:",omitempty"`
 	// Job is set on an unfinished operation.
 	Job *job `json:",omitempty"`
 }

@@ -125,14 +125,13 @@ func (c *Cloud) completeInterfaces(tpl *template) error {
 		if nic.GetStackType() != "IPV4_ONLY" || strings.HasSuffix(nic.GetNicType(), "RDMA") {
 			return notModelled("IPv6 and RDMA interfaces")
 		}
+		if len(nic.AccessConfigs) > 1 {
+			return invalidField(field+".accessConfigs", len(nic.AccessConfigs), "At most one access config is supported.")
+		}
 		for _, access := range nic.AccessConfigs {
-			if err := refuseFields(access, "natIP"); err != nil {
+			if err := c.completeAccess(tpl.zone, field+".accessConfigs[0]", access); err != nil {
 				return err
 			}
-			access.Kind = new("compute#accessConfig")
-			orDefaultText(&access.Type, "ONE_TO_ONE_NAT")
-			orDefaultText(&access.Name, "external-nat")
-			orDefaultText(&access.NetworkTier, "PREMIUM")
 		}
 		nic.Kind, nic.Name, nic.Fingerprint = new("compute#networkInterface"), new(fmt.Sprintf("nic%d", i)), freshFingerprint()
 		nic.Network, nic.Subnetwork = subnet.Network, subnet.SelfLink

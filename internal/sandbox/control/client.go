@@ -67,6 +67,12 @@ func (c *Client) AddBucket(ctx context.Context, b Bucket) error {
 	return c.call(ctx, "add bucket "+b.Name, http.MethodPost, "buckets", b, nil)
 }
 
+// Preempt takes a running Spot machine back, which deletes or stops it as its
+// instanceTerminationAction says. It waits for that only in an instant sandbox.
+func (c *Client) Preempt(ctx context.Context, p Preemption) error {
+	return c.call(ctx, "preempt "+p.Machine, http.MethodPost, "preemptions", p, nil)
+}
+
 // Inject adds a fault to those in force.
 func (c *Client) Inject(ctx context.Context, f Fault) error {
 	return c.call(ctx, "inject fault", http.MethodPost, "faults", f, nil)

@@ -62,6 +62,24 @@ type Image struct {
 	Family string `json:"family"`
 	// Arch is "amd64" or "arm64". The default is the family's, or else "amd64".
 	Arch string `json:"arch"`
+	// Broken is BrokenGPU, BrokenBoot, or empty for an image that works.
+	Broken string `json:"broken,omitempty"`
+}
+
+// The ways in which an image can be broken.
+const (
+	// BrokenGPU brings machines up with one GPU too few.
+	BrokenGPU = "gpu"
+	// BrokenBoot leaves machines RUNNING with nothing running on them.
+	BrokenBoot = "boot"
+)
+
+// A Preemption takes a Spot machine back.
+type Preemption struct {
+	Project string `json:"project"`
+	// Zone is needed only if several zones have a machine of the name.
+	Zone    string `json:"zone"`
+	Machine string `json:"machine"`
 }
 
 // A Fault makes matching calls to Google's APIs go wrong. It has exactly one

@@ -1,0 +1,101 @@
+package gcp
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// absent marks a desired resource whose image, reservation or borrowed self is
+// not there. Nothing is absent from a project that was not read.
+func (e expansion) absent(r *plan.Resource, format string, args ...any) {
+	if e.survey.taken != nil {
+		r.Absent, r.Aliases = true, map[string]string{"absent": fmt.Sprintf(format, args...)}
+	}
+}
+
+// refuse marks a borrowed resource that no amount of waiting will make usable.
+func refuse(r *plan.Resource, format string, args ...any) {
+	r.Busy = fmt.Sprintf(format, args...)
+	r.Aliases = map[string]string{"refused": r.Busy}
+}
+
+// borrowNetwork returns the VPC that gcp.network names.
+func (e expansion) borrowNetwork() plan.Resource {
+	r := plan.Resource{Ref: e.network(), Path: "gcp.network", Borrowed: true, Native: networkRecipe{e.site}}
+	if !e.survey.taken[r.Ref] {
+		e.absent(&r, "project %s has no network %s", e.GCP.Project, r.Name)
+	} else if overlap := e.overlap(); overlap != "" {
+		refuse(&r, "%s", overlap)
+	}
+	return r
+}
+
+// overlap says what stands in the way of the cluster's subnet, if anything.
+func (e expansion) overlap() string {
+	own, _ := netip.ParsePrefix(e.GCP.CIDR)
+	var others []string
+	for _, t := range e.survey.tenants[link(e.network(), "networks")] {
+		if t.Ref == e.subnet() && t.cidr == e.GCP.CIDR {
+			return "" // Google has accepted the range already.
+		}
+		ours := t.Kind == plan.Subnet && t.cluster == e.Name
+		if other, err := netip.ParsePrefix(t.cidr); err == nil && !ours && other.Overlaps(own) {
+			others = append(others, fmt.Sprintf("%s (%s)", t, t.cidr))
+		}
+	}
+	if len(others) == 0 {
+		return ""
+	}
+	slices.Sort(others)
+	return fmt.Sprintf("gcp.cidr %s overlaps %s in network %s; choose a range that is free there",
+		e.GCP.CIDR, strings.Join(others, " and "), e.network().Name)
+}
+
+// borrowVolume returns the Filestore instance that a volume's entry names. A
+// name is unique only in its location, so the cluster's network decides.
+func (e expansion) borrowVolume(key string) plan.Resource {
+	name := e.Volumes[key].Existing
+	r := plan.Resource{Ref: e.zonal(plan.Volume, name), Path: "volumes." + key, Borrowed: true, Native: filestoreRecipe{site: e.site}}
+	named := slices.DeleteFunc(slices.Clone(e.survey.filestores), func(f plan.Resource) bool { return f.Name != name })
+	reachable := slices.DeleteFunc(slices.Clone(named), func(f plan.Resource) bool { return !e.reaches(f) })
+	switch {
+	case len(named) == 0:
+		e.absent(&r, "project %s has no Filestore instance %s", e.GCP.Project, name)
+	case len(reachable) == 0:
+		r.Ref = named[0].Ref
+		refuse(&r, "Filestore instance %s is on network %s, and the cluster is on %s; a new cluster can join it with gcp.network: %[2]q",
+			name, named[0].Fields["network"], e.network().Name)
+	case len(reachable) > 1:
+		refuse(&r, "network %s has a Filestore instance %s in both %s and %s, and muster cannot tell which is meant",
+			e.network().Name, name, last(reachable[0].Scope), last(reachable[1].Scope))
+	default:
+		r.Ref, r.Address, r.Busy = reachable[0].Ref, reachable[0].Address, reachable[0].Busy
+	}
+	return r
+}
+
+func (e expansion) reaches(filestore plan.Resource) bool {
+	return filestore.Fields["network"] == e.network().Name
+}
+
+// borrowAddress returns the external address that login.externalIP names.
+func (e expansion) borrowAddress(r plan.Resource) plan.Resource {
+	r.Borrowed, r.Needs, r.Fields = true, nil, nil
+	found := e.survey.reservedIPs[r.Ref]
+	login := link(e.zonal(plan.Machine, e.LoginName()), "instances")
+	switch users := found.GetUsers(); {
+	case found == nil:
+		e.absent(&r, "project %s has no address %s in %s", e.GCP.Project, r.Name, e.GCP.Region())
+	case !external(found) || strings.Contains(found.GetAddress(), ":"):
+		refuse(&r, "address %s is not an external IPv4 address", r.Name)
+	case len(users) > 0 && partial(users[0]) != login:
+		refuse(&r, "address %s is in use by %s; detach it there, or name another", r.Name, last(users[0]))
+	default:
+		r.Address, r.Busy = found.GetAddress(), reserving(found)
+	}
+	return r
+}
