@@ -28,12 +28,23 @@ var (
 	}
 )
 
+// effectOf says what a change disturbs, if anything.
+func effectOf(c plan.Change) string {
+	switch {
+	case c.Kind == plan.Lifecycle && c.Disruption == plan.Release:
+		return "cannot be undone, and keeps only the volumes and their network"
+	case c.Kind == plan.Task && c.Disruption == plan.Restart:
+		return "ends jobs"
+	}
+	return disruptions[c.Disruption]
+}
+
 func (p Printer) group(g *group) {
-	p.line(colors[g.Action], "%3s %s %s%s", symbols[g.Action], g.Action, g.subject(), causes[g.Cause])
+	p.line(colors[g.Action], "%3s %s%s", symbols[g.Action], g.deed(g.names), causes[g.Cause])
 	for _, f := range g.Fields {
 		p.field(g.Action, f)
 	}
-	if effect := disruptions[g.Disruption]; effect != "" {
+	if effect := effectOf(g.Change); effect != "" {
 		p.line(red, "      disruption: %s", effect)
 	}
 	for _, w := range g.reasons() {

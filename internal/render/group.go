@@ -46,8 +46,26 @@ func groups(changes []plan.Change) []*group {
 	return ordered
 }
 
-// subject names what the group changes.
-func (g *group) subject() string { return g.part(g.names) }
+// deed says what is done to some of the group's members.
+func (g *group) deed(names []string) string {
+	switch {
+	case restarts(g.Change):
+		return "restart " + g.part(names)
+	case g.Kind == plan.Task:
+		return "have the head " + g.Name
+	case g.Kind == plan.Lifecycle:
+		return "change the phase of cluster " + g.Name
+	case g.Kind == plan.Records:
+		return fmt.Sprintf("%s the records and history of cluster %s", g.Action, g.Name)
+	}
+	return fmt.Sprintf("%s %s", g.Action, g.part(names))
+}
+
+// restarts reports whether a change resets a machine, which is the only update
+// that a request makes to one.
+func restarts(c plan.Change) bool {
+	return c.Kind == plan.Machine && c.Action == plan.Update && c.Cause == plan.Requested
+}
 
 // part names some of the group's members.
 func (g *group) part(names []string) string {
@@ -70,6 +88,9 @@ var awaited = map[plan.Wait]string{
 	plan.WaitHead:       "the head",
 	plan.WaitRetry:      "another attempt",
 	plan.WaitDependency: "other changes",
+	plan.WaitRejected:   "a mended config",
+	plan.WaitDisruptive: "a person",
+	plan.WaitName:       "their names",
 }
 
 func awaiting(code plan.Wait) string {

@@ -35,7 +35,7 @@ func (p Printer) History(entries []store.Entry, location string) {
 		switch e.Event {
 		case store.Started:
 			for _, g := range groups(stepChanges(e.Steps)) {
-				p.line(colors[g.Action], "  %s  %s %s%s%s", when, g.Action, g.subject(), stepCause(g.Cause), by)
+				p.line(colors[g.Action], "  %s  %s%s%s", when, g.deed(g.names), stepCause(g.Cause), by)
 				by = ""
 			}
 		case store.Paused:

@@ -139,6 +139,21 @@ func TestAStallIsToldAtOnceAndALongWaitLessAndLess(t *testing.T) {
 	inOrder(t, out.String(), "24h0m0s  lab: waiting for 1 machine of pool train (lab-train-002): the canary has 0 of 8 GPUs\n")
 }
 
+func TestRequestsAndEndingsAreToldInTheirOwnWords(t *testing.T) {
+	restart := plan.Change{Action: plan.Update, Kind: plan.Machine, Name: "lab-head", Cause: plan.Requested, Disruption: plan.Restart}
+	var out strings.Builder
+	ticker := Ticker{Printer: Printer{Out: &out}}
+	ticker.changes(plan.Cluster{Changes: []plan.Change{
+		{Action: plan.Create, Kind: plan.Task, Name: "cancel 7", Cause: plan.Requested, Disruption: plan.Restart},
+		{Action: plan.Update, Kind: plan.Lifecycle, Name: "lab", Cause: plan.Abandoned, Disruption: plan.Release},
+		{Action: plan.Delete, Kind: plan.Records, Name: "lab", Cause: plan.Removed},
+		{Action: plan.Create, Kind: plan.Machine, Name: "lab-gpu-009", Pool: "gpu", Cause: plan.Demand},
+	}})
+	ticker.Tick(noon, "lab", []plan.Change{restart}, nil, "")
+	inOrder(t, out.String(), "+ have the head cancel 7, on request\n", "ends jobs", "~ change the phase of cluster lab, since the cluster has failed\n",
+		"cannot be undone", "- delete the records and history of cluster lab\n", "(lab-gpu-009), to follow the queue\n", "lab: restart machine lab-head\n")
+}
+
 func TestARepeatedOrMovedLineOfAScriptIsShown(t *testing.T) {
 	for to, want := range map[string]string{"a\nb\na": "        + a\n", "b\na": "only the order"} {
 		var out strings.Builder

@@ -123,8 +123,8 @@ func (o *outline) destruction(p plan.Plan) {
 	slices.SortStableFunc(all, func(a, b *group) int { return cmp.Compare(harm(b.Change), harm(a.Change)) })
 	list := o.section("\n#### Destructive\n\n", "")
 	for _, g := range all {
-		text := "- In " + quoted(g.Cluster) + ": " + code(string(g.Action)+" "+g.subject(), 2*maxName)
-		if effect := disruptions[g.Disruption]; effect != "" {
+		text := "- In " + quoted(g.Cluster) + ": " + code(g.deed(g.names), 2*maxName)
+		if effect := effectOf(g.Change); effect != "" {
 			text += ": **" + effect + "**"
 		}
 		if g.Existing {

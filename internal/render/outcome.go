@@ -53,7 +53,7 @@ func (p Printer) remaining(c plan.Cluster) {
 	for _, g := range groups(bare(c.Changes)) {
 		for _, w := range g.reasons() {
 			if w.code != plan.WaitDependency {
-				p.line(yellow, "%s: still to %s %s: %s", c.Name, g.Action, g.part(w.names), cmp.Or(w.text, "not started"))
+				p.line(yellow, "%s: still to %s: %s", c.Name, g.deed(w.names), cmp.Or(w.text, "not started"))
 			}
 		}
 	}

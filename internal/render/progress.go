@@ -111,6 +111,9 @@ func bare(changes []plan.Change) []plan.Change {
 	stripped := make([]plan.Change, len(changes))
 	for i, c := range changes {
 		stripped[i] = plan.Change{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Waiting: c.Waiting, WaitingFor: c.WaitingFor}
+		if restarts(c) {
+			stripped[i].Cause = c.Cause
+		}
 	}
 	return stripped
 }
@@ -179,7 +182,7 @@ func (t *Ticker) tellStarts(now time.Time, cluster string, started []plan.Change
 
 func (t *Ticker) tellBatch(now time.Time, cluster string, b *batch) {
 	for _, g := range groups(b.changes) {
-		t.say(now, cluster, colors[g.Action], fmt.Sprintf("%s %s", g.Action, g.subject()))
+		t.say(now, cluster, colors[g.Action], g.deed(g.names))
 		b.changes, b.said, b.times = nil, now, b.times+1
 	}
 }

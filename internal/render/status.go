@@ -30,9 +30,6 @@ func (p Printer) Status(status plan.Status) {
 				p.row(yellow, "kept", "%s: %s, %d GiB, monthly cost %s; see muster volumes", v.Name, v.Kind, v.SizeGiB, monthlyPrice(v))
 			}
 		}
-		if c.Phase == plan.PhaseFailed {
-			p.row(plain, "next", "it stays Failed; muster clone %s starts a copy, and muster delete %[1]s removes it", c.Name)
-		}
 		if c.Changes > 0 {
 			p.row(yellow, "plan", "%s; see muster plan %s", count(c.Changes, "change"), c.Name)
 		}
