@@ -45,8 +45,8 @@ package schema
 // Accounting describes Slurm's accounts and qualities of service. Changes
 // apply in place.
 #Accounting: {
-	// accounts are the teams that jobs are charged to. The name root is reserved.
-	// Default: none.
+	// accounts are the teams that jobs are charged to. The name root is reserved,
+	// and a user who is in none is put in a default one. Default: none.
 	accounts?: [#SlurmName]: #Account
 	// qos holds the qualities of service. Slurm's own, normal, can be named
 	// without an entry. Default: none.
@@ -65,10 +65,10 @@ package schema
 	// users holds true for each member. Default: none.
 	users?: [#AccountName]: bool
 	// qos holds true for each quality of service that members may ask for.
-	// Default: none.
+	// Default: its parent's, and normal at the top.
 	qos?: [#SlurmName]: bool
 	// defaultQos is that of jobs that ask for none, and is one of qos. Default:
-	// none.
+	// the first that qos allows of its parent's default, normal and the others.
 	defaultQos?: string @want("the name of a quality of service")
 	// maxGpus bounds the running jobs of the account and of those below it
 	// together. Default: no limit.
