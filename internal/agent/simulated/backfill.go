@@ -3,7 +3,6 @@ package simulated
 import (
 	"cmp"
 	"slices"
-	"time"
 )
 
 // suits reports whether a node could run a job, once it had room.
@@ -14,12 +13,10 @@ func (s *Scheduler) suits(job *Job, n *node) bool {
 		(len(job.asked.On) == 0 || slices.Contains(job.asked.On, n.Name))
 }
 
-// freeAt is when the time limits of a node's jobs have all passed.
-func (n *node) freeAt() (at time.Time) {
+// freeAt is when the time limits of a node's jobs have all passed, in Unix time.
+func (n *node) freeAt() (at int64) {
 	for _, job := range n.jobs {
-		if end := cmp.Or(job.End, never); end.After(at) {
-			at = end
-		}
+		at = max(at, cmp.Or(job.End, never).Unix())
 	}
 	return at
 }
@@ -32,58 +29,73 @@ func (s *Scheduler) schedule() {
 	if s.head == "" || s.stopped() || !slices.ContainsFunc(s.queue, func(j *Job) bool { return j.State == "pending" }) {
 		return
 	}
-	var open, roomy []*node
+	var roomy []*node
+	open := 0
 	for _, n := range s.sorted {
 		if n.open() {
-			if open = append(open, n); n.used < n.slots() {
+			if open++; n.used < n.slots() {
 				roomy = append(roomy, n)
 			}
 		}
 	}
+	// A promise costs a sort, so it waits until some later job could start.
 	var (
+		waiting  []*Job
 		promised map[*node]bool
-		until    time.Time
+		until    int64
 	)
 	for _, job := range s.queue {
 		if job.State != "pending" {
 			continue
 		}
-		brief := job.asked.Limit > 0 && !s.now.Add(job.asked.Limit).After(until)
-		var found []*node
-		for _, n := range roomy {
-			if len(found) < job.NodeCount && n.used+job.share(n) <= n.slots() && (brief || !promised[n]) && s.suits(job, n) {
-				found = append(found, n)
-			}
+		found := s.find(job, roomy, nil)
+		for ; found != nil && promised == nil && len(waiting) > 0; waiting = waiting[1:] {
+			promised, until = s.promise(waiting[0])
 		}
-		if len(found) == job.NodeCount {
+		if found != nil && (job.asked.Limit == 0 || s.now.Add(job.asked.Limit).Unix() > until) {
+			found = s.find(job, roomy, promised)
+		}
+		if found != nil {
 			s.start(job, found)
-			continue
-		}
-		if job.Reason = "Priority"; promised == nil {
-			job.Reason = "Resources"
-			promised, until = s.promise(job, open)
+		} else if job.Reason = "Resources"; job.NodeCount <= open {
+			waiting = append(waiting, job)
 		}
 	}
 }
 
-func (s *Scheduler) promise(job *Job, open []*node) (map[*node]bool, time.Time) {
-	type offer struct {
-		node *node
-		at   time.Time
+// find returns nodes that have room for a job, or nil if there are too few.
+func (s *Scheduler) find(job *Job, among []*node, except map[*node]bool) (found []*node) {
+	if len(among) < job.NodeCount {
+		return nil
 	}
-	var offers []offer
-	for _, n := range open {
-		if s.suits(job, n) {
-			offers = append(offers, offer{n, n.freeAt()})
+	for _, n := range among {
+		if n.used+job.share(n) <= n.slots() && !except[n] && s.suits(job, n) {
+			if found = append(found, n); len(found) == job.NodeCount {
+				return found
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Scheduler) promise(job *Job) (map[*node]bool, int64) {
+	type offer struct {
+		node int
+		at   int64
+	}
+	offers := make([]offer, 0, len(s.sorted))
+	for i, n := range s.sorted {
+		if n.open() && s.suits(job, n) {
+			offers = append(offers, offer{i, n.freeAt()})
 		}
 	}
 	if len(offers) < job.NodeCount {
-		return nil, time.Time{}
+		return nil, 0
 	}
-	slices.SortStableFunc(offers, func(a, b offer) int { return a.at.Compare(b.at) })
+	slices.SortFunc(offers, func(a, b offer) int { return cmp.Or(cmp.Compare(a.at, b.at), a.node-b.node) })
 	promised := make(map[*node]bool, job.NodeCount)
 	for _, o := range offers[:job.NodeCount] {
-		promised[o.node] = true
+		promised[s.sorted[o.node]] = true
 	}
 	return promised, offers[job.NodeCount-1].at
 }

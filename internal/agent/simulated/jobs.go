@@ -53,7 +53,7 @@ func (j *Job) Ended() bool { return j.ExitCode != nil }
 
 // Submit queues a job, starts it if it can, and returns it.
 func (s *Scheduler) Submit(asked Submission) (Job, error) {
-	defer s.enter()()
+	defer s.look()()
 	if s.head == "" || s.stopped() {
 		return Job{}, s.unreadable()
 	}
@@ -108,7 +108,7 @@ func (s *Scheduler) Finish(id string) error {
 
 // Jobs returns every job that was ever submitted, oldest first.
 func (s *Scheduler) Jobs() []Job {
-	defer s.enter()()
+	defer s.look()()
 	jobs := make([]Job, len(s.jobs))
 	for i, job := range s.jobs {
 		jobs[i] = *job

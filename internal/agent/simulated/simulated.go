@@ -85,6 +85,12 @@ func (s *Scheduler) enter() (leave func()) {
 	}
 }
 
+// look is enter for a caller that leaves nothing to be scheduled.
+func (s *Scheduler) look() (leave func()) {
+	s.enter()
+	return s.mu.Unlock
+}
+
 // Start says that a head has booted with the scheduler's state.
 func (s *Scheduler) Start(instanceID string) {
 	defer s.enter()()
@@ -189,7 +195,7 @@ func (s *Scheduler) dropEmptyPartitions() {
 
 // Observe implements head.Scheduler.
 func (s *Scheduler) Observe(context.Context) (head.View, error) {
-	defer s.enter()()
+	defer s.look()()
 	view := head.View{Name: "simulated", Worked: s.worked, Acks: map[string]wire.Ack{}}
 	unreadable := s.unreadable()
 	for _, member := range s.orders.Roster {
@@ -215,6 +221,7 @@ func (s *Scheduler) Observe(context.Context) (head.View, error) {
 	for _, name := range slices.Sorted(maps.Keys(s.partitions)) {
 		view.Partitions = append(view.Partitions, wire.PartitionState{Name: name, Closing: s.closing(name)})
 	}
+	view.Jobs = make([]wire.Job, 0, len(s.queue))
 	for _, job := range s.queue {
 		view.Jobs = append(view.Jobs, job.Job)
 	}
