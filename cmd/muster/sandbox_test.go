@@ -126,6 +126,8 @@ func TestSandboxCommandsExplainMistakes(t *testing.T) {
 	refused("stock n2-standard-2 few --zone us-central1-a", `or "unlimited"`)
 	refused("reservation r --project acme-ml --zone us-central1-a --machine-type z9-none --count 1", "z9-none")
 	refused("console solo --project acme-ml --zone us-central1-a", "not found")
+	refused("preempt solo --project acme-ml", "no such machine")
+	refused("image i --project acme-ml --broken disk", "boot")
 	refused("tunnel solo 70000 --project acme-ml --zone us-central1-a", "no TCP port")
 	refused("image i --project acme-ml --dir "+t.TempDir(), "no sandbox is running")
 	t.Setenv(sandboxVariable, "The sandbox is up\nhttp://127.0.0.1:1")

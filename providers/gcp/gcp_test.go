@@ -2,7 +2,6 @@ package gcp
 
 import (
 	"errors"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -14,25 +13,6 @@ import (
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
-
-func sandboxed(t *testing.T, options cloud.Options) *Provider {
-	t.Helper()
-	options.Dir = t.TempDir()
-	sandbox, err := cloud.New(options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	server := httptest.NewServer(sandbox)
-	t.Cleanup(func() {
-		server.Close()
-		sandbox.Close()
-	})
-	provider, err := New(t.Context(), Options{Sandbox: server.URL})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return provider
-}
 
 func lab() schema.Cluster {
 	const image = "projects/debian-cloud/global/images/family/debian-12"
@@ -55,7 +35,10 @@ func lab() schema.Cluster {
 }
 
 func TestConformance(t *testing.T) {
-	providertest.Run(t, sandboxed(t, cloud.Options{Instant: true}), lab())
+	cluster := lab()
+	cluster.Login.ExternalIP = &schema.ExternalIP{}
+	cluster.Firewall.Rules = map[string]schema.FirewallRule{"web": {From: []string{"192.0.2.0/24"}, Allow: []string{"tcp:443"}, To: "login"}}
+	providertest.Run(t, sandboxed(t, cloud.Options{Instant: true}), cluster)
 }
 
 func TestAnotherProcessSeesAnOperationThatItDidNotStart(t *testing.T) {
