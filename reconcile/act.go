@@ -1,10 +1,10 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -40,7 +40,7 @@ func (r *run) nextRecord(v *view) (*store.Record, bool) {
 		next = *v.record
 	}
 	next.Accepted, next.Attempts = v.goal, maps.Clone(v.attempts)
-	if v.converged() {
+	if v.converged() && v.ledger.Phase != plan.PhaseFailed {
 		next.Applied = &v.goal
 	}
 	return &next, v.record == nil || !same(next, v.record)
@@ -50,20 +50,23 @@ func (r *run) nextRecord(v *view) (*store.Record, bool) {
 // operations after, and a process killed in between loses only the operations'
 // names: the next pass finds their work by listing.
 func (r *run) act(ctx context.Context, v *view) error {
-	if v.mailbox == nil {
+	if v.mailbox == nil && !v.forgetting {
 		// The lease lives in the mailbox, so that alone is made without it.
 		v.work.Changes = slices.DeleteFunc(slices.Clone(v.work.Changes), func(c plan.Change) bool { return c.Kind != plan.Mailbox })
 	}
 	steps := v.steps()
-	if i := slices.IndexFunc(steps, func(c plan.Change) bool { return c.Disruption != plan.None }); i >= 0 {
-		return fmt.Errorf("%w: the plan would disturb %s %s without waiting", providers.ErrRefused, steps[i].Kind, steps[i].Name)
+	if err := v.checkSteps(steps); err != nil {
+		return err
 	}
-	if !v.repairing && (v.record == nil || !same(v.record.Accepted.Spec, v.goal.Spec)) {
+	if v.forgetting && (len(steps) == 0 || v.mailbox == nil || slices.ContainsFunc(steps, func(c plan.Change) bool { return c.Kind == plan.Mailbox })) {
+		return r.forget(ctx, v, steps)
+	}
+	if !v.repairing && !v.forgetting && (v.record == nil || !same(v.record.Accepted.Spec, v.goal.Spec)) {
 		if err := r.journal(ctx, v, store.Entry{Event: store.Accepted, Findings: v.findings}); err != nil {
 			return err
 		}
 	}
-	if v.converged() && (v.record == nil || v.record.Applied == nil || !same(v.record.Applied.Spec, v.goal.Spec)) {
+	if v.converged() && v.ledger.Phase != plan.PhaseFailed && (v.record == nil || v.record.Applied == nil || !same(v.record.Applied.Spec, v.goal.Spec)) {
 		if err := r.journal(ctx, v, store.Entry{Event: store.Applied}); err != nil {
 			return err
 		}
@@ -94,7 +97,7 @@ func (r *run) announce(ctx context.Context, v *view, steps []plan.Change) error 
 	entry := store.Entry{Event: store.Started}
 	for _, c := range steps {
 		// A week without capacity would otherwise fill the journal with retries.
-		if v.attempts[planner.Key(c)].Error == "" {
+		if v.attempts[planner.Key(c)].Error == "" && !bookkeeping(c) {
 			entry.Steps = append(entry.Steps, store.Step{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Cause: c.Cause})
 		}
 	}
@@ -102,6 +105,11 @@ func (r *run) announce(ctx context.Context, v *view, steps []plan.Change) error 
 		return nil
 	}
 	return r.journal(ctx, v, entry)
+}
+
+// bookkeeping reports whether a change only brings the planner's notes up to date.
+func bookkeeping(c plan.Change) bool {
+	return c.Kind == plan.Scheduler && len(c.Fields) == 1 && c.Fields[0].Name == "progress"
 }
 
 func (r *run) sendOrders(ctx context.Context, v *view) error {
@@ -113,14 +121,49 @@ func (r *run) sendOrders(ctx context.Context, v *view) error {
 	if orders.Commit, orders.Committed = v.goal.Commit, v.goal.Committed; v.repairing && v.orders != nil {
 		orders.Commit, orders.Committed = v.orders.Commit, v.orders.Committed
 	}
-	if err := r.agents.deliver(ctx, v.mailbox, orders.Agents); err != nil {
+	next, err := planner.ReadLedger(orders)
+	if err != nil {
+		return err
+	}
+	if next.Ended() && len(orders.Agents) == 0 {
+		// The agents are all of a mailbox that costs anything.
+		err = store.DeleteAll(ctx, v.mailbox, wire.AgentPrefix)
+	} else {
+		err = r.agents.deliver(ctx, v.mailbox, orders.Agents)
+	}
+	if err != nil {
 		return err
 	}
 	data, err := json.Marshal(orders)
 	if err == nil {
 		_, err = v.mailbox.Put(ctx, wire.OrdersKey, data, v.ordersVersion)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return r.journalProgress(ctx, v, next)
+}
+
+// journalProgress records the phase and the outcomes that new orders bring.
+func (r *run) journalProgress(ctx context.Context, v *view, next planner.Ledger) error {
+	var entries []store.Entry
+	if next.Phase != v.ledger.Phase {
+		entries = append(entries, store.Entry{Event: store.Entered, Note: string(next.Phase)})
+		if next.Phase == plan.PhaseFailed {
+			entries[0].Note += ": " + next.Cause
+		}
+	}
+	for _, request := range v.requests {
+		if progress := next.Requests[request.ID]; progress.Done && !v.ledger.Requests[request.ID].Done {
+			entries = append(entries, store.Entry{Event: store.Served, Note: planner.Summary(request.Request) + ": " + cmp.Or(progress.Error, "done")})
+		}
+	}
+	for _, entry := range entries {
+		if err := r.journal(ctx, v, entry); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *run) start(ctx context.Context, v *view, changes []plan.Change) {
@@ -139,7 +182,7 @@ func (r *run) start(ctx context.Context, v *view, changes []plan.Change) {
 
 func (r *run) save(ctx context.Context, v *view) error {
 	next, changed := r.nextRecord(v)
-	if !changed {
+	if !changed || v.record == nil && (v.forgetting || r.serving && plan.Denied(v.findings)) {
 		return nil
 	}
 	if err := context.Cause(ctx); err != nil {

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,7 @@ func (r *Reconciler) Apply(ctx context.Context, target Target, o ApplyOptions) (
 		// What cannot be read from the outset is an error, not a reason to wait.
 		w := a.writer(v.name)
 		w.failed = errors.Join(v.unknown, v.missingAgent())
-		w.shown = map[string]bool{}
+		w.shown, w.wasFailed = map[string]bool{}, v.ledger.Phase == plan.PhaseFailed
 		for _, c := range v.work.Changes {
 			w.shown[editKey(c)] = true
 			held := c.WaitingFor == plan.WaitDisruptive || c.WaitingFor == plan.WaitName
@@ -66,12 +67,8 @@ func (r *Reconciler) Apply(ctx context.Context, target Target, o ApplyOptions) (
 		if moved {
 			changed = time.Now()
 		}
-		// The longer nothing has happened, the less often muster looks.
-		pause := min(max(time.Since(changed)/10, 25*time.Millisecond), 15*time.Second, time.Until(deadline))
-		select {
-		case <-ctx.Done():
-			return a.outcome(p), context.Cause(ctx)
-		case <-time.After(pause):
+		if err := pause(ctx, changed, time.Until(deadline)); err != nil {
+			return a.outcome(p), err
 		}
 		next, err := a.pass(ctx)
 		if err != nil {
@@ -97,6 +94,8 @@ type writer struct {
 	lease *store.Lease
 	// shown holds the editKey of each change in the plan that was confirmed.
 	shown map[string]bool
+	// wasFailed is set if the cluster had failed before the apply began.
+	wasFailed bool
 	// stumbles counts the passes in a row whose writes failed.
 	stumbles int
 	// remaining is the number of changes at the last pass.
@@ -161,14 +160,14 @@ func (a *apply) advanceCluster(ctx context.Context, v *view, w *writer) (progres
 		}
 		return progress, false
 	}
-	if _, stale := a.nextRecord(v); len(v.work.Changes) == 0 && (!stale || v.repairing || v.mailbox == nil) {
+	if _, stale := a.nextRecord(v); len(v.work.Changes) == 0 && (!stale || v.repairing || v.forgetting || v.mailbox == nil) {
 		w.done = true
 		return progress, false
 	}
 	if w.failed = w.checkShown(v); w.failed != nil {
 		return progress, false
 	}
-	if w.lease != nil && w.lease.Context().Err() != nil {
+	if w.lease != nil && (w.lease.Context().Err() != nil || v.mailbox == nil) {
 		w.release()
 	}
 	var err error
@@ -204,8 +203,11 @@ func (a *apply) advanceCluster(ctx context.Context, v *view, w *writer) (progres
 
 func (a *apply) outcome(p *pass) plan.Plan {
 	for i, v := range p.shown {
-		if err := a.writer(v.name).failed; err != nil {
-			p.plan.Clusters[i].Error = err.Error()
+		// A cluster that failed earlier is no error for an apply of the whole fleet.
+		if w := a.writer(v.name); v.ledger.Phase == plan.PhaseFailed && !v.forgetting && (!w.wasFailed || len(a.target.Only) > 0) {
+			p.plan.Clusters[i].Error = "the cluster has failed: " + v.ledger.Cause
+		} else if w.failed != nil {
+			p.plan.Clusters[i].Error = w.failed.Error()
 		}
 	}
 	return p.plan
@@ -217,8 +219,9 @@ func (w *writer) checkShown(v *view) error {
 	if w.lease == nil {
 		return nil // The other writer may not have finished.
 	}
-	for _, c := range v.steps() {
-		if key := editKey(c); key != "" && c.Cause.Edit() && !w.shown[key] {
+	for _, c := range v.work.Changes {
+		// A machine's change waits at first, and its node is closed meanwhile.
+		if key := editKey(c); key != "" && (c.Cause.Edit() || c.Kind == plan.Machine && c.Cause == plan.Drift) && !w.shown[key] && (c.Waiting == "" || c.Kind == plan.Machine) {
 			return fmt.Errorf("the cluster changed after the plan was shown, and would now also need to %s %s %s; run apply again to see that", c.Action, c.Kind, c.Name)
 		}
 	}
@@ -229,8 +232,13 @@ func (w *writer) checkShown(v *view) error {
 // other changes, such as the roster or a firewall rule's ranges.
 func editKey(c plan.Change) string {
 	switch c.Kind {
-	case plan.User, plan.Group, plan.Partition, plan.Mount, plan.Volume:
+	case plan.User, plan.Group, plan.Partition, plan.Mount, plan.Volume, plan.Script, plan.Accounting, plan.Lifecycle:
 		return string(c.Kind) + "/" + c.Name
+	case plan.Machine:
+		// Which of a pool's machines go depends on which are idle by then.
+		if c.Action == plan.Delete || c.Action == plan.Replace {
+			return string(c.Action) + "/" + cmp.Or(c.Pool, c.Name)
+		}
 	case plan.Scheduler:
 		if slices.ContainsFunc(c.Fields, func(f plan.Field) bool { return f.Name == "extraConf" }) {
 			return "extraConf"

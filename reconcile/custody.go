@@ -57,7 +57,7 @@ func (v *view) yieldToLoop(now time.Time) []plan.Finding {
 	if !v.custody.Owned(now) || v.custody.Paused(now) {
 		return nil
 	}
-	v.work, v.repairing = planner.Output{}, true
+	v.work, v.repairing, v.forgetting = planner.Output{}, true, false
 	finding := deny("loop-owned", "cluster %s is %s; merge the change there, or in an emergency run muster pause %[1]s --for 2h first",
 		v.name, v.custodyNote(now))
 	finding.File = "clusters/" + v.name

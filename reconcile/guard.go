@@ -13,12 +13,14 @@ func (r *run) guard(v *view) ([]plan.Finding, error) {
 	switch {
 	case v.unknown != nil || v.invalid:
 		return nil, nil
+	case v.forgetting:
+		return r.guardRollback(v)
 	case v.removed() && v.has(plan.Machine):
 		return []plan.Finding{deny("cluster-removed",
-			"cluster %s still has machines, but clusters/%[1]s is gone; nothing was deleted; restore the directory, under its old name", v.name)}, nil
+			"cluster %s still has machines, but clusters/%[1]s is gone; nothing was deleted; restore the directory, under its old name, and run muster terminate %[1]s first if it should go", v.name)}, nil
 	case v.removed():
 		return []plan.Finding{{Rule: "cluster-kept", Severity: plan.Warn, Message: fmt.Sprintf(
-			"cluster %s is no longer in the config, and its volumes and network are kept; restore clusters/%[1]s to manage them again", v.name)}}, nil
+			"cluster %s is no longer in the config and was never terminated, so what it has is kept; restore clusters/%[1]s, and run muster terminate %[1]s first if it should go", v.name)}}, nil
 	case v.record != nil && v.record.Accepted.Spec.Fleet != v.described.Fleet &&
 		slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool { return c.WaitingFor == plan.WaitName }):
 		v.work.Findings = nil // Every name is taken, for this one reason.
@@ -38,7 +40,7 @@ func (r *run) guardRollback(v *view) ([]plan.Finding, error) {
 	// description is not at hand, only the lack of any difference shows that.
 	var later []store.Revision
 	harmless := !slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool {
-		return c.Kind != plan.Agent && c.Cause != plan.Missing && c.Cause != plan.Pending
+		return c.Kind != plan.Agent && (c.Cause.Edit() || c.Cause == plan.Drift)
 	})
 	if v.record != nil {
 		later = append(later, v.record.Accepted)
@@ -46,7 +48,7 @@ func (r *run) guardRollback(v *view) ([]plan.Finding, error) {
 	if v.orders != nil {
 		later = append(later, store.Revision{Commit: v.orders.Commit, Committed: v.orders.Committed})
 	}
-	if r.looping && v.custody.Suspended && !v.described.Loop.Suspend {
+	if r.looping && v.custody.Suspended && v.described != nil && !v.described.Loop.Suspend {
 		// A suspension is in neither the record nor the orders.
 		suspension := store.Revision{Commit: v.custody.SuspendedBy, Spec: *v.described}
 		suspension.Spec.Loop.Suspend = true

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
 	"github.com/muster-hpc/muster/providers"
+	"github.com/muster-hpc/muster/reconcile/internal/planner"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -33,8 +34,14 @@ type observation struct {
 // observe reads the store, then the cloud, then each selected cluster's
 // operations and mailbox.
 func (r *run) observe(ctx context.Context) (observation, error) {
+	var places []schema.GCP
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		places, err = store.Store{Objects: r.Store}.Places(ctx)
+		return err
+	})
 	records, unreadable, err := store.Store{Objects: r.Store}.Records(ctx)
-	if err != nil {
+	if err = cmp.Or(err, reads.Wait()); err != nil {
 		return observation{}, err
 	}
 	views := r.describedViews()
@@ -44,15 +51,28 @@ func (r *run) observe(ctx context.Context) (observation, error) {
 	for name, err := range unreadable {
 		views.of(name).unknown = err
 	}
-	o := observation{inventory: r.Provider.Observe(ctx, r.neighbourhood(views))}
+	o := observation{inventory: r.Provider.Observe(ctx, r.neighbourhood(views, places))}
 	for name := range o.inventory.Owned {
 		views.of(name)
+	}
+	for _, name := range r.target.Only {
+		if r.seen {
+			views.of(name)
+		}
 	}
 	if o.views, err = views.sorted(r.target.Only); err != nil {
 		return o, err
 	}
+	r.seen = true
 	each(o.views, func(v *view) {
 		v.actual, v.unknown = o.inventory.Owned[v.name], cmp.Or(v.unknown, o.inventory.Unknown[v.name])
+		if v.removed() && v.record == nil {
+			v.found = r.surmise(v)
+			// Whether a cluster that was not asked about was read in full is not known.
+			for _, err := range o.inventory.Unknown {
+				v.unknown = cmp.Or(v.unknown, err)
+			}
+		}
 		if v.unknown == nil && v.spec() != nil && r.target.selects(v.name) {
 			r.settle(ctx, v, o.inventory.Running)
 			v.unknown = r.readMailbox(ctx, v)
@@ -63,8 +83,9 @@ func (r *run) observe(ctx context.Context) (observation, error) {
 
 // neighbourhood returns what must be observed: the selected clusters, where
 // they are described and where they were last put, and the clusters that share
-// a project, and so a quota, with them.
-func (r *run) neighbourhood(views views) []schema.Cluster {
+// a project, and so a quota, with them. Places are where deleted clusters have
+// left volumes.
+func (r *run) neighbourhood(views views, places []schema.GCP) []schema.Cluster {
 	var all []schema.Cluster
 	for _, name := range slices.Sorted(maps.Keys(views)) {
 		v := views[name]
@@ -81,7 +102,14 @@ func (r *run) neighbourhood(views views) []schema.Cluster {
 	for _, c := range all {
 		projects[c.GCP.Project] = projects[c.GCP.Project] || r.target.selects(c.Name)
 	}
-	return slices.DeleteFunc(all, func(c schema.Cluster) bool { return !projects[c.GCP.Project] })
+	all = slices.DeleteFunc(all, func(c schema.Cluster) bool { return !projects[c.GCP.Project] })
+	unnamed := len(r.target.Only) == 0 || slices.ContainsFunc(r.target.Only, func(name string) bool { return views[name] == nil })
+	for _, place := range places {
+		if unnamed && !slices.ContainsFunc(all, func(c schema.Cluster) bool { return c.GCP.Project == place.Project && c.GCP.Zone == place.Zone }) {
+			all = append(all, schema.Cluster{Fleet: r.target.Fleet.Name, GCP: &place})
+		}
+	}
+	return all
 }
 
 func (r *run) readMailbox(ctx context.Context, v *view) error {
@@ -102,6 +130,13 @@ func (r *run) readMailbox(ctx context.Context, v *view) error {
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
 		v.orders, v.ordersVersion, err = read[wire.Orders](ctx, mailbox, wire.OrdersKey)
+		if err == nil {
+			v.ledger, err = planner.ReadLedger(v.orders)
+		}
+		return err
+	})
+	reads.Go(func() (err error) {
+		v.requests, err = store.ReadRequests(ctx, mailbox)
 		return err
 	})
 	reads.Go(func() (err error) {

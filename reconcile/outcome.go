@@ -18,20 +18,26 @@ func (v *view) stalled() (stalled bool, refusal error) {
 	settling := false
 	for _, c := range v.work.Changes {
 		switch c.WaitingFor {
-		case "", plan.WaitOperation:
+		case "", plan.WaitOperation, plan.WaitClosing:
 			return false, nil
 		case plan.WaitRetry:
-			if !v.attempts[planner.Key(c)].Refused {
+			if v.attempts[planner.Key(c)].Refused {
+				refusal = fmt.Errorf("%s %s %s: %s", c.Action, c.Kind, c.Name, c.Waiting)
+			} else if c.Cause != plan.Demand && !v.waitsFor(plan.WaitStalled) {
+				// The queue can ask for ever for what the cloud lacks.
 				return false, nil
 			}
-			refusal = fmt.Errorf("%s %s %s: %s", c.Action, c.Kind, c.Name, c.Waiting)
-		case plan.WaitRejected:
+		case plan.WaitRejected, plan.WaitStalled:
 			refusal = errors.New(c.Waiting)
 		case plan.WaitHead, plan.WaitNode, plan.WaitJobs:
 			settling = true
 		}
 	}
 	return !settling || refusal != nil, refusal
+}
+
+func (v *view) waitsFor(reasons ...plan.Wait) bool {
+	return slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool { return slices.Contains(reasons, c.WaitingFor) })
 }
 
 // outcome sums a cluster up, given the changes that its plan shows, and says
@@ -44,13 +50,11 @@ func (v *view) outcome(shown []plan.Change, obstacle error) (o plan.Outcome, bus
 		}
 	}
 	stalled, refusal := v.stalled()
-	waitsFor := func(reasons ...plan.Wait) bool {
-		return slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool { return slices.Contains(reasons, c.WaitingFor) })
-	}
+	waitsFor := v.waitsFor
 	// Nodes would wait for ever on a head whose loss is only reported.
 	settling := waitsFor(plan.WaitHead, plan.WaitNode, plan.WaitJobs) && planner.Silence(v.report, v.head(), time.Now()) == ""
 	reported := waitsFor(plan.WaitReported) && !waitsFor("", plan.WaitOperation, plan.WaitRetry) && !settling
-	busy = !stalled && !reported && waitsFor("", plan.WaitOperation, plan.WaitRetry, plan.WaitHead, plan.WaitNode)
+	busy = !stalled && !reported && waitsFor("", plan.WaitOperation, plan.WaitRetry, plan.WaitHead, plan.WaitNode, plan.WaitClosing)
 	// A cluster that is backing off gets no further by being looked at, even if
 	// its state is that of a refusal.
 	busy = busy && (obstacle == nil || contended(obstacle))
@@ -65,6 +69,11 @@ func (v *view) outcome(shown []plan.Change, obstacle error) (o plan.Outcome, bus
 		o.State, o.Reason, busy = plan.Progressing, obstacle.Error(), true
 	case obstacle != nil:
 		o.State, o.Reason = plan.Failed, obstacle.Error()
+	case v.ledger.Phase == plan.PhaseFailed && !v.forgetting:
+		// It is an alarm while it is news, and must not fail every later commit.
+		if o.State, o.Reason = plan.Failed, "the cluster has failed: "+v.ledger.Cause; len(v.work.Changes) == 0 {
+			o.State = plan.Held
+		}
 	case refusal != nil:
 		o.State, o.Reason = plan.Failed, refusal.Error()
 	case v.hold.State != "":
@@ -86,7 +95,10 @@ func describe(changes []plan.Change) string {
 	if len(changes) == 0 {
 		return ""
 	}
-	telling := []plan.Wait{plan.WaitRetry, plan.WaitJobs, plan.WaitHead, plan.WaitNode, plan.WaitOperation, "", plan.WaitName, plan.WaitDisruptive, plan.WaitReported}
+	telling := []plan.Wait{
+		plan.WaitStalled, plan.WaitRetry, plan.WaitJobs, plan.WaitHead, plan.WaitNode, plan.WaitOperation, "", plan.WaitClosing,
+		plan.WaitWindow, plan.WaitCanary, plan.WaitBudget, plan.WaitName, plan.WaitDisruptive, plan.WaitReported,
+	}
 	rank := func(c plan.Change) uint { return uint(slices.Index(telling, c.WaitingFor)) }
 	c := slices.MinFunc(changes, func(a, b plan.Change) int { return cmp.Compare(rank(a), rank(b)) })
 	text := fmt.Sprintf("%s %s %s", c.Action, c.Kind, c.Name)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/reconcile/internal/planner"
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -29,7 +30,7 @@ func (r *run) pass(ctx context.Context) (*pass, error) {
 // judge plans each cluster, has the plan reviewed, and settles what may be done.
 func (r *run) judge(ctx context.Context, o observation) (*pass, error) {
 	p := &pass{observation: o, plan: plan.Plan{Version: plan.Version, Commit: r.target.Commit, Offline: o.offline}}
-	abandoned := slices.IndexFunc(o.views, func(v *view) bool { return v.removed() && v.has(plan.Machine) })
+	abandoned := slices.IndexFunc(o.views, func(v *view) bool { return v.removed() && v.has(plan.Machine) && !v.ledger.Ended() })
 	planned := map[plan.QuotaKey]int64{}
 	for _, v := range o.views {
 		selected := r.target.selects(v.name)
@@ -38,7 +39,7 @@ func (r *run) judge(ctx context.Context, o observation) (*pass, error) {
 			v.goal = store.Revision{Commit: r.target.Commit, Committed: r.target.Committed, Edited: r.target.Edited, Spec: *v.described}
 			v.work = r.planToward(o, v, planner.Plan)
 			if o.offline {
-				// An imagined head never reports.
+				// What is under way follows from the edits, and is no difference between commits.
 				v.work.Changes = slices.DeleteFunc(v.work.Changes, func(c plan.Change) bool { return c.Cause == plan.Pending })
 			}
 			for _, c := range v.work.Changes {
@@ -47,7 +48,10 @@ func (r *run) judge(ctx context.Context, o observation) (*pass, error) {
 				}
 			}
 		}
-		if !selected || v.removed() && v.unknown == nil && len(v.actual) == 0 {
+		if selected && r.forgets(v) {
+			r.planForgetting(o, v)
+		}
+		if !selected || v.removed() && v.unknown == nil && (len(v.actual) == 0 || v.forgetting) && len(v.work.Changes) == 0 {
 			continue
 		}
 		findings, err := r.guard(v)
@@ -65,7 +69,7 @@ func (r *run) judge(ctx context.Context, o observation) (*pass, error) {
 			c.Findings = append(c.Findings, v.loopNotices(c, time.Now())...)
 		}
 		if !o.offline {
-			c.Jobs, c.JobsUnknown = v.affectedJobs(time.Now())
+			c.Jobs, c.JobsUnknown = v.affectedJobs()
 		}
 		p.plan.Clusters = append(p.plan.Clusters, c)
 	}
@@ -80,8 +84,12 @@ func (r *run) judge(ctx context.Context, o observation) (*pass, error) {
 	for i, v := range p.shown {
 		c := &p.plan.Clusters[i]
 		v.findings = slices.Concat(p.plan.Findings, c.Findings)
-		if v.described == nil || plan.Denied(v.findings) {
+		if v.described == nil && !v.forgetting || plan.Denied(v.findings) {
 			r.fallBack(o, v)
+		}
+		if r.serving {
+			r.serveOnly(o, v)
+			continue
 		}
 		if v.anothers = r.yields(v, time.Now()); v.anothers || !r.began.IsZero() {
 			refusal := v.yieldToLoop(time.Now())
@@ -107,7 +115,7 @@ func (r *run) judge(ctx context.Context, o observation) (*pass, error) {
 // another store may have taken it away. A person's store may be their own and
 // out of date, so their apply finishes nothing.
 func (r *run) fallBack(o observation, v *view) {
-	v.work, v.repairing = planner.Output{}, true
+	v.work, v.repairing, v.forgetting = planner.Output{}, true, false
 	if v.record == nil || v.unknown != nil || v.removed() || v.record.Accepted.Spec.Fleet != r.target.Fleet.Name {
 		return
 	}
@@ -125,6 +133,14 @@ func (r *run) planToward(o observation, v *view, planFunc func(planner.Input) pl
 		Cluster: v.goal.Spec, Desired: r.Provider.Expand(v.goal.Spec, o.inventory),
 		Actual: v.actual, Taken: o.inventory.Taken,
 		Orders: v.orders, Report: v.report, Attempts: v.relevantAttempts(), Now: time.Now(),
+		Requests: v.requests, LeaveDrift: r.looping && v.goal.Spec.Loop.Drift == schema.DriftReport,
+		Expand: func(c schema.Cluster) []plan.Resource { return r.Provider.Expand(c, o.inventory) },
+	}
+	for i, desired := range in.Desired {
+		if o.offline && desired.Borrowed {
+			// Without the cloud, what the config names is taken to exist.
+			in.Desired[i].Absent, in.Desired[i].Busy, in.Desired[i].Address = false, "", desired.Name
+		}
 	}
 	if v.record != nil && v.record.Applied != nil && len(v.actual) > 0 {
 		in.Applied = r.Provider.Expand(v.record.Applied.Spec, o.inventory)

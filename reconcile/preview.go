@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/reconcile/internal/planner"
 	"github.com/muster-hpc/muster/schema"
@@ -95,40 +96,42 @@ func (v *view) loopNotices(c plan.Cluster, now time.Time) (notices []plan.Findin
 
 // affectedJobs returns the running jobs that a cluster's changes touch, or why
 // they are not known.
-func (v *view) affectedJobs(now time.Time) (jobs []plan.Job, unknown string) {
+func (v *view) affectedJobs() (jobs []plan.Job, unknown string) {
 	if v.spec() == nil || !v.has(plan.Machine) {
 		return nil, ""
 	}
-	if unknown = planner.Silence(v.report, v.head(), now); unknown != "" {
+	all, unknown := v.queue()
+	if unknown != "" {
 		return nil, unknown
-	}
-	if v.report.Unknown != "" {
-		return nil, v.report.Unknown
 	}
 	nodes, partitions, users := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	everyJob, awaitsAll := false, false
 	for _, c := range v.work.Changes {
 		switch {
-		case c.Disruption != plan.None && c.Pool != "":
-			nodes[c.Name] = true
-		case c.Disruption != plan.None:
-			everyJob, awaitsAll = true, awaitsAll || c.Kind != plan.Machine
+		case c.Kind == plan.Machine && c.Disruption != plan.None:
+			nodes[c.Name] = c.Disruption == plan.Release && !v.spec().ForceTerminate
+			everyJob = everyJob || c.Name == v.spec().HeadName()
+		case c.Kind == plan.Mount && c.Action != plan.Create:
+			awaitsAll = true
 		case c.Action == plan.Delete && c.Kind == plan.Partition:
 			partitions[c.Name] = true
 		case c.Action == plan.Delete && c.Kind == plan.User:
 			users[c.Name] = true
 		}
 	}
-	for _, job := range v.report.Jobs {
-		awaited := awaitsAll || slices.ContainsFunc(job.Nodes, func(node string) bool { return nodes[node] }) ||
+	for _, job := range all {
+		restarted := slices.ContainsFunc(job.Nodes, func(node string) bool { _, hit := nodes[node]; return hit })
+		awaited := awaitsAll || nodes[job.From] || slices.ContainsFunc(job.Nodes, func(node string) bool { return nodes[node] }) ||
 			slices.ContainsFunc(strings.Split(job.Partition, ","), func(name string) bool { return partitions[name] })
-		if job.State != "pending" && (awaited || everyJob || users[job.User]) {
-			jobs = append(jobs, plan.Job{
-				ID: job.ID, Name: job.Name, User: job.User, Partition: job.Partition, Nodes: len(job.Nodes), End: job.End, Awaited: awaited,
-			})
+		if job.State != "pending" && (awaited || restarted || everyJob || users[job.User]) {
+			jobs = append(jobs, touched(job, awaited))
 		}
 	}
 	return jobs, ""
+}
+
+func touched(job wire.Job, awaited bool) plan.Job {
+	return plan.Job{ID: job.ID, Name: job.Name, User: job.User, Partition: job.Partition, Nodes: len(job.Nodes), End: job.End, Awaited: awaited}
 }
 
 // PlanOffline returns the distance from target.Base to target.Fleet, as if the
@@ -163,6 +166,9 @@ func (r *run) imagine(o observation, v *view, spec schema.Cluster) {
 		work := r.planToward(o, v, planner.Plan)
 		moved = work.Orders != nil
 		v.orders = cmp.Or(work.Orders, v.orders)
+		if moved {
+			v.report = obedient(v.orders)
+		}
 		for _, c := range work.Changes {
 			if c.Action == plan.Create && c.Waiting == "" && !planner.Ordered(c) {
 				made := plan.Resource{Ref: c.Desired.Ref, Pool: c.Pool, Fields: maps.Clone(c.Desired.Fields), Uses: c.Uses, ID: c.Name, Address: c.Name}
@@ -172,4 +178,16 @@ func (r *run) imagine(o observation, v *view, spec schema.Cluster) {
 		o.inventory.Owned[v.name] = v.actual
 	}
 	v.goal = store.Revision{}
+}
+
+// obedient returns the report of a cluster that has no jobs and is as ordered.
+func obedient(orders *wire.Orders) *wire.Report {
+	report := &wire.Report{Time: time.Now(), Generation: orders.Generation}
+	for _, member := range orders.Roster {
+		report.Nodes = append(report.Nodes, wire.Node{Name: member.Name, InstanceID: member.InstanceID, Generation: orders.Generation, Ready: true})
+		if member.Role == wire.RoleHead {
+			report.InstanceID = member.InstanceID
+		}
+	}
+	return report
 }

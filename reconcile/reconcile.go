@@ -80,6 +80,10 @@ type run struct {
 	// looping is set for the scheduled loop, whose settings then apply.
 	looping bool
 	loop    LoopOptions
+	// serving is set when only requests are carried out.
+	serving bool
+	// seen is set after the first pass. A selected cluster may have been deleted since.
+	seen bool
 }
 
 func (r *Reconciler) newRun(target Target, began time.Time) *run {

@@ -22,11 +22,13 @@ func (r *run) restrain(o observation, v *view, c *plan.Cluster) {
 		v.hold = plan.Outcome{State: plan.Paused, Reason: v.custody.Pause.String()}
 	case v.anothers:
 		return
+	case v.forgetting && !v.suspended():
+		return
 	case v.suspended():
 		v.hold = plan.Outcome{State: plan.Suspended, Reason: "loop.suspend is set"}
 	}
 	if v.hold.State != "" {
-		v.work, v.repairing = planner.Output{}, true
+		v.work, v.repairing, v.forgetting = planner.Output{}, true, false
 		return
 	}
 	// The goal of a refused cluster is the last accepted, and so are its settings.

@@ -23,6 +23,7 @@ func (r *Reconciler) Status(ctx context.Context, target Target) (plan.Status, er
 	status.Findings = p.plan.Findings
 	for i, v := range p.shown {
 		c := v.status(time.Now())
+		c.Volumes = append(c.Volumes, p.volumes(v)...)
 		c.Changes, c.Findings, c.Error = len(p.plan.Clusters[i].Changes), p.plan.Clusters[i].Findings, p.plan.Clusters[i].Error
 		status.Clusters = append(status.Clusters, c)
 	}
@@ -32,7 +33,7 @@ func (r *Reconciler) Status(ctx context.Context, target Target) (plan.Status, er
 func (v *view) status(now time.Time) plan.ClusterStatus {
 	s := plan.ClusterStatus{
 		Name: v.name, Phase: plan.PhaseUnknown,
-		Pools: []plan.PoolStatus{}, Nodes: []plan.NodeStatus{}, Partitions: []string{}, Problems: []string{},
+		Pools: []plan.PoolStatus{}, Nodes: []plan.NodeStatus{}, Partitions: []string{}, Problems: []string{}, Volumes: []plan.VolumeStatus{},
 	}
 	if v.record != nil && len(v.actual) > 0 {
 		s.Creator, s.Created = v.record.Creator, v.record.Created
@@ -49,16 +50,21 @@ func (v *view) status(now time.Time) plan.ClusterStatus {
 	var report wire.Report
 	if silence := planner.Silence(v.report, v.head(), now); silence == "" {
 		report = *v.report
-	} else if len(machines) > 0 {
+	} else if len(machines) > 0 && !v.ledger.Ended() {
 		s.Problems = append(s.Problems, silence+", so the state of nodes and jobs is unknown")
 	}
 	addScheduler(&s, report)
 	s.Nodes = nodeStatus(machines, report, v.report)
+	v.addDetail(&s, machines, report)
 	for _, key := range slices.Sorted(maps.Keys(v.attempts)) {
 		failure := v.attempts[key].Error
 		if failure != "" && !slices.ContainsFunc(s.Problems, func(said string) bool { return strings.HasSuffix(said, failure) }) {
 			s.Problems = append(s.Problems, key+": "+failure)
 		}
+	}
+
+	if i := slices.IndexFunc(v.work.Changes, func(c plan.Change) bool { return c.WaitingFor == plan.WaitStalled }); i >= 0 {
+		s.Problems = append(s.Problems, v.work.Changes[i].Waiting)
 	}
 
 	// The phase is judged by what was accepted; an edit not yet applied degrades nothing.
@@ -77,15 +83,26 @@ func (v *view) status(now time.Time) plan.ClusterStatus {
 	for _, name := range slices.Sorted(slices.Values(pools)) {
 		pool := poolStatus(name, s.Nodes)
 		pool.MachineType, pool.Size = cmp.Or(pool.MachineType, spec.Pools[name].MachineType), spec.Pools[name].Size
-		whole = whole && pool.Ready >= pool.Size
+		// A machine that is being replaced on purpose degrades nothing, until that stalls.
+		planned := 0
+		for machine := range v.ledger.Outages {
+			if strings.HasPrefix(machine, v.name+"-"+name+"-") && !s.Node(machine).Ready && !v.waitsFor(plan.WaitStalled, plan.WaitRetry, plan.WaitRejected) {
+				planned++
+			}
+		}
+		whole = whole && pool.Ready+planned >= pool.Size
 		s.Pools = append(s.Pools, pool)
 	}
 	switch opened := slices.ContainsFunc(s.Pools, func(p plan.PoolStatus) bool { return p.Ready > 0 }); {
 	case len(v.actual) == 0:
 		s.Phase = plan.PhaseAbsent
+	case v.ledger.Phase != "":
+		if s.Phase = v.ledger.Phase; s.Phase == plan.PhaseFailed {
+			s.Cause = v.ledger.Cause
+		}
 	case whole:
 		s.Phase = plan.PhaseRunning
-	case opened || v.record != nil && v.record.Applied != nil:
+	case opened || v.ledger.Worked || v.record != nil && v.record.Applied != nil:
 		s.Phase = plan.PhaseDegraded
 	default:
 		s.Phase = plan.PhaseCreating
@@ -141,6 +158,7 @@ func nodeStatus(machines []plan.Resource, current wire.Report, last *wire.Report
 			InstanceID: machine.ID, Address: machine.Address, HostKey: hostKeys[machine.ID],
 			Ready: node.Ready && machine.Busy == "", State: node.State, Drain: node.Drain, Reason: node.Reason,
 			Problem: cmp.Or(machine.Busy, node.Problem), GPUs: node.GPUs, GPUsUsed: node.GPUsUsed,
+			Image: cmp.Or(machine.Aliases["image"], machine.Fields["image"]), ExternalAddress: machine.External, Features: node.Features,
 		}
 	}
 	slices.SortFunc(nodes, func(a, b plan.NodeStatus) int {

@@ -21,6 +21,8 @@ type view struct {
 	// described is nil when the cluster's directory has mistakes or is gone.
 	described *schema.Cluster
 	invalid   bool
+	// found stands in for the description of a cluster that only the cloud knows.
+	found *schema.Cluster
 	// record is nil when the store has none.
 	record   *store.Record
 	attempts store.Attempts
@@ -36,6 +38,9 @@ type view struct {
 	ordersVersion objects.Version
 	report        *wire.Report
 	custody       store.Custody
+	requests      []store.Request
+	// ledger is that of the orders.
+	ledger planner.Ledger
 
 	// work is what apply may do, toward goal: the described cluster or, when
 	// that is refused, the repair of the last accepted one.
@@ -44,6 +49,8 @@ type view struct {
 	repairing bool
 	// findings are the verdict on the described cluster.
 	findings []plan.Finding
+	// forgetting is set when the cluster has ended and its directory is gone.
+	forgetting bool
 	// anothers is set when the cluster is left to the loop that owns it.
 	anothers bool
 	// hold is set while the loop's settings, or a pause, hold work back.
@@ -55,7 +62,7 @@ func (v *view) spec() *schema.Cluster {
 	if v.described == nil && v.record != nil {
 		return &v.record.Accepted.Spec
 	}
-	return v.described
+	return cmp.Or(v.described, v.found)
 }
 
 func (v *view) has(kind plan.Kind) bool {

@@ -147,14 +147,22 @@ func (s Saved) Mismatches(fleet schema.Fleet, clusters []string) []plan.Finding 
 // Bind returns a target whose every pass denies the changes that are more
 // disruptive than the plan showed.
 func (s Saved) Bind(target reconcile.Target) reconcile.Target {
+	// Which of a pool's machines go depends on which are idle by then, so those
+	// are held to a number and not to names.
 	type subject struct {
 		cluster, location, name string
 		kind                    plan.Kind
 	}
+	subjectOf := func(cluster string, c plan.Change) subject {
+		if c.Kind == plan.Machine && c.Pool != "" && c.Action == plan.Delete {
+			return subject{cluster, c.Location, "of pool " + c.Pool, c.Kind}
+		}
+		return subject{cluster, c.Location, c.Name, c.Kind}
+	}
 	shown := map[subject][]plan.Change{}
 	for _, c := range s.Plan.Clusters {
 		for _, change := range c.Changes {
-			key := subject{c.Name, change.Location, change.Name, change.Kind}
+			key := subjectOf(c.Name, change)
 			shown[key] = append(shown[key], change)
 		}
 	}
@@ -162,9 +170,19 @@ func (s Saved) Bind(target reconcile.Target) reconcile.Target {
 	target.Review = func(ctx context.Context, p *plan.Plan, quotas []plan.Quota) error {
 		for i := range p.Clusters {
 			c := &p.Clusters[i]
+			deleted := map[subject]int{}
 			for _, change := range c.Changes {
-				before := shown[subject{c.Name, change.Location, change.Name, change.Kind}]
-				if !covers(plan.Change{Disruption: plan.None}, change) && !slices.ContainsFunc(before, func(b plan.Change) bool { return covers(b, change) }) {
+				// These follow from what was accepted earlier, or asked for apart from any commit.
+				if !change.Cause.Edit() && !change.Cause.Outside() || covers(plan.Change{Disruption: plan.None}, change) {
+					continue
+				}
+				key := subjectOf(c.Name, change)
+				before := shown[key]
+				if key.name != change.Name {
+					before = before[min(deleted[key], len(before)):]
+					deleted[key]++
+				}
+				if !slices.ContainsFunc(before, func(b plan.Change) bool { return covers(b, change) }) {
 					c.Findings = append(c.Findings, excess(change, before))
 				}
 			}

@@ -27,7 +27,7 @@ type Entry struct {
 	Steps   []Step    `json:"steps,omitempty"`
 	// Findings are those of the verdict on a commit.
 	Findings []plan.Finding `json:"findings,omitempty"`
-	// Note is a failure's reason, or the terms of a pause.
+	// Note is a failure's reason, the terms of a pause or a request, or a phase.
 	Note string `json:"note,omitempty"`
 }
 
@@ -48,6 +48,11 @@ const (
 	Resumed Event = "resumed"
 	// Overridden is a manual apply that a pause let through.
 	Overridden Event = "overridden"
+	// Requested is a person's request, and Served its outcome.
+	Requested Event = "requested"
+	Served    Event = "served"
+	// Entered is a step to another phase of the cluster's life.
+	Entered Event = "phase"
 )
 
 // A Step is a change, without its values.
@@ -105,7 +110,7 @@ func (s Store) Journal(ctx context.Context, cluster string, limit int) ([]Entry,
 // AppendRefusal adds a Refused entry, unless the journal's last refusal is of the
 // same commit. Each run of a cron job meets that commit again.
 func (s Store) AppendRefusal(ctx context.Context, cluster string, entry Entry) error {
-	key := "refusals/" + cluster + ".json"
+	key := refusalKey(cluster)
 	marker, err := s.Objects.Get(ctx, key)
 	if err != nil && !errors.Is(err, objects.ErrNotFound) {
 		return fmt.Errorf("write the journal: %w", err)
@@ -122,3 +127,5 @@ func (s Store) AppendRefusal(ctx context.Context, cluster string, entry Entry) e
 	}
 	return err
 }
+
+func refusalKey(cluster string) string { return "refusals/" + cluster + ".json" }

@@ -2,7 +2,6 @@ package planner
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -68,39 +67,43 @@ func (p *planner) planClosingPartitions() {
 		if !partition.Closing {
 			continue
 		}
-		var jobs []string
-		for _, job := range p.Report.Jobs {
+		var jobs []*wire.Job
+		for i, job := range p.Report.Jobs {
 			if slices.Contains(strings.Split(job.Partition, ","), partition.Name) {
-				jobs = append(jobs, fmt.Sprintf("%s (%s)", job.ID, job.User))
+				jobs = append(jobs, &p.Report.Jobs[i])
 			}
 		}
-		if more := len(jobs) - 5; more > 0 {
-			jobs = append(jobs[:5], fmt.Sprintf("%d more", more))
+		last := "it is empty"
+		if len(jobs) > 0 {
+			last = "it has finished " + jobList(jobs)
 		}
 		c := plan.Change{Action: plan.Delete, Kind: plan.Partition, Name: partition.Name, Cause: plan.Pending, Path: "partitions"}
-		wait(&c, plan.WaitJobs, "it takes no new jobs, and goes when these end: %s", cmp.Or(strings.Join(jobs, ", "), "none"))
+		wait(&c, plan.WaitJobs, "it takes no new jobs, and goes once %s", last)
 		p.add(c)
 	}
 }
 
 func (p *planner) planNodes() {
-	nodes := make(map[string]wire.Node, len(p.Report.Nodes))
-	for _, node := range p.Report.Nodes {
-		nodes[node.Name] = node
-	}
-	for _, desired := range p.wanted {
-		actual := p.actual[identify(desired.Ref)]
-		if desired.Kind != plan.Machine || actual == nil || actual.Busy != "" || actual.Stopped {
+	for _, m := range p.machines {
+		if m.desired == nil || !m.settled() || m.actual.Stopped || m.doomed() {
 			continue
 		}
-		c := plan.Change{Action: plan.Update, Kind: plan.Node, Name: desired.Name, Pool: desired.Pool, Path: desired.Path, Cause: plan.Pending}
-		switch node := nodes[desired.Name]; {
-		case node.InstanceID != actual.ID:
+		c := plan.Change{Action: plan.Update, Kind: plan.Node, Name: m.name, Pool: m.pool, Path: m.desired.Path, Cause: plan.Pending}
+		code := plan.WaitNode
+		if m.node.Broken && m.node.Generation == p.orders.Generation {
+			code = plan.WaitRejected
+		}
+		switch node := m.node; {
+		case node.InstanceID != m.actual.ID:
 			wait(&c, plan.WaitNode, "its agent has not enrolled yet")
+		case node.Broken:
+			wait(&c, code, "%s: %s", m.name, node.Problem)
 		case !node.Ready:
 			wait(&c, plan.WaitNode, "%s", cmp.Or(node.Problem, "it is not ready yet"))
 		case node.Generation != p.orders.Generation:
 			wait(&c, plan.WaitNode, "%s", cmp.Or(node.Problem, "it has not yet acted on the latest orders"))
+		case m.closed() && m.fresh() && m.request == nil:
+			wait(&c, plan.WaitClosing, "it opens once the pool's old nodes are closed")
 		default:
 			continue
 		}

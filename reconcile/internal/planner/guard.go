@@ -12,12 +12,9 @@ import (
 // guard refuses the plans that would put data at risk or build half a cluster.
 // These are not policies, since no team should be able to switch them off.
 func (p *planner) guard() {
-	replaced, growing := map[string]bool{}, map[string]bool{}
 	for _, c := range p.out.Changes {
 		switch {
 		case c.Kind == plan.Machine && c.Pool != "":
-			replaced[c.Pool] = replaced[c.Pool] || c.Action != plan.Delete && c.Disruption != plan.None
-			growing[c.Pool] = growing[c.Pool] || c.Action == plan.Create
 		case c.WaitingFor == plan.WaitName:
 			p.find(plan.Deny, "name-taken", c.Path,
 				"%s %s exists in %s and does not carry this cluster's mark, so muster leaves it alone; "+
@@ -25,7 +22,7 @@ func (p *planner) guard() {
 		case c.Kind == plan.Volume && c.Action == plan.Replace:
 			f := c.Fields[0]
 			otherwise := ", or add a second volume and copy the data across"
-			if f.Name == "location" || !strings.HasPrefix(c.Path, "volumes.") {
+			if f.Name == "location" || f.Name == "network" || !strings.HasPrefix(c.Path, "volumes.") {
 				otherwise = ", or describe a new cluster beside this one"
 			}
 			p.find(plan.Deny, "volume-replaced", fieldPath(c, f),
@@ -47,12 +44,6 @@ func (p *planner) guard() {
 		}
 	}
 	p.guardRenamedVolumes()
-	for _, pool := range slices.Sorted(maps.Keys(replaced)) {
-		if replaced[pool] && growing[pool] {
-			p.find(plan.Warn, "mixed-pool", "pools."+pool,
-				"the new machines of pool %s will differ from those that wait to be replaced, and a job may span both; put them in a pool of their own to keep them apart", pool)
-		}
-	}
 }
 
 // fieldPath points at the config behind a field.
@@ -63,6 +54,9 @@ func fieldPath(c plan.Change, f plan.Field) string {
 			return "gcp.project"
 		}
 		return "gcp.zone"
+	}
+	if f.Name == "network" {
+		return "gcp.network"
 	}
 	return cmp.Or(c.Path, "gcp") + "." + f.Name
 }

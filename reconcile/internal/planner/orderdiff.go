@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
@@ -16,11 +17,14 @@ import (
 // planOrders plans the difference between the current orders and next.
 func (p *planner) planOrders(next wire.Orders) {
 	first := len(p.out.Changes)
+	next.Tasks, next.Ledger = p.tasks, encode(p.ledger)
 	next.Mounts = p.planMounts(next.Mounts)
 	planEntries(p, plan.Agent, "", p.orders.Agents, next.Agents, agentFields)
 	planEntries(p, plan.Partition, "partitions.", p.orders.Partitions, next.Partitions, partitionFields)
 	planEntries(p, plan.User, "users.", p.orders.Users, next.Users, userFields)
 	planEntries(p, plan.Group, "groups.", p.orders.Groups, next.Groups, groupFields)
+	planEntries(p, plan.Script, "", scriptEntries(p.orders.Scripts), scriptEntries(next.Scripts), scriptFields)
+	planEntries(p, plan.Accounting, "", accountingEntries(p.orders.Accounting), accountingEntries(next.Accounting), maps.Clone)
 	p.planScheduler(next)
 
 	needsMailbox := p.mailboxUnmet()
@@ -33,11 +37,7 @@ func (p *planner) planOrders(next wire.Orders) {
 			p.out.Orders = &next
 		}
 	}
-	next.Version, next.Generation = wire.Version, p.orders.Generation+1
-	if p.Report != nil {
-		// Orders that were lost must not start again below what the head has seen.
-		next.Generation = max(next.Generation, p.Report.Generation+1)
-	}
+	next.Version, next.Generation = wire.Version, p.generation
 }
 
 func (p *planner) mailboxUnmet() string {
@@ -80,11 +80,10 @@ func keysOf[V any](a, b map[string]V) []string {
 	return slices.Compact(keys)
 }
 
-// planMounts returns the mounts that can be ordered now. A mount that jobs may
-// be using stays as it is.
+// planMounts returns the mounts that can be ordered now. Each machine keeps one
+// that is removed or changed for as long as its jobs may be using it.
 func (p *planner) planMounts(desired map[string]wire.Mount) map[string]wire.Mount {
 	mounts := map[string]wire.Mount{}
-	inUse := slices.ContainsFunc(p.Actual, func(r plan.Resource) bool { return r.Kind == plan.Machine })
 	for _, path := range keysOf(p.orders.Mounts, desired) {
 		before, had := p.orders.Mounts[path]
 		after, has := desired[path]
@@ -101,12 +100,18 @@ func (p *planner) planMounts(desired map[string]wire.Mount) map[string]wire.Moun
 		default:
 			c.Fields = []plan.Field{{Name: "source", To: mountSource(after)}}
 		}
+		if c.Action == plan.Replace && p.worked {
+			c.Disruption = plan.Restart
+			p.find(plan.Warn, "mount-changed", "volumes",
+				"%s changes from %s to %s on each machine as its jobs end; no file is copied or deleted", path, mountSource(before), mountSource(after))
+		}
 		switch {
-		case had && inUse:
-			c.Disruption, mounts[path] = plan.Restart, before
-		case has && after == wire.Mount{} && !had:
+		case has && after == wire.Mount{}:
 			wait(&c, plan.WaitDependency, "needs its volume")
-		case has && after != wire.Mount{}:
+			if had {
+				mounts[path] = before
+			}
+		case has:
 			mounts[path] = after
 		}
 		p.add(c)
@@ -128,18 +133,13 @@ func mountSource(m wire.Mount) string {
 func (p *planner) planScheduler(next wire.Orders) {
 	c := plan.Change{Kind: plan.Scheduler, Name: p.Cluster.Name, Action: plan.Update, Cause: plan.Changed, Path: "slurm"}
 	c.Fields = diff(schedulerFields(p.orders), schedulerFields(next))
-	if !slices.Equal(p.orders.Roster, next.Roster) {
-		joining := 0
-		for _, member := range next.Roster {
-			if p.roster[member.Name] != member {
-				joining++
-			}
-		}
-		if len(c.Fields) == 0 {
-			c.Cause = plan.Pending
-		}
-		to := strings.TrimSuffix(fmt.Sprintf("%d (%d new)", len(next.Roster), joining), " (0 new)")
-		c.Fields = append(c.Fields, plan.Field{Name: "machines", From: strconv.Itoa(len(p.orders.Roster)), To: to})
+	if len(c.Fields) == 0 || !p.declaresEdit(next) {
+		c.Cause = plan.Pending
+	}
+	c.Fields = append(c.Fields, p.rosterFields(next.Roster)...)
+	if earlier, _ := ReadLedger(p.Orders); len(c.Fields) == 0 &&
+		(!slices.Equal(p.orders.Roster, next.Roster) || !bytes.Equal(encode(earlier), next.Ledger) || !bytes.Equal(encode(p.orders.Tasks), encode(next.Tasks))) {
+		c.Fields = []plan.Field{{Name: "progress", To: "recorded"}}
 	}
 	if p.Orders == nil {
 		c.Action, c.Cause = plan.Create, plan.Added
@@ -149,11 +149,54 @@ func (p *planner) planScheduler(next wire.Orders) {
 	}
 }
 
+// declaresEdit is false when the settings differ only as the roster makes them:
+// in the names that are declared for machines that come and go.
+func (p *planner) declaresEdit(next wire.Orders) bool {
+	return p.mode == full && slices.ContainsFunc(diff(schedulerFields(p.orders), schedulerFields(next)), func(f plan.Field) bool {
+		pool, sized := strings.CutSuffix(strings.TrimPrefix(f.Name, "pools."), ".maxSize")
+		return !sized || !p.orders.Pools[pool].Elastic || f.To == strconv.Itoa(p.Cluster.Pools[pool].MaxSize)
+	})
+}
+
+// rosterFields sums up how the roster changes.
+func (p *planner) rosterFields(next []wire.Member) (fields []plan.Field) {
+	joining := 0
+	for _, member := range next {
+		if p.machines[member.Name].member.InstanceID != member.InstanceID {
+			joining++
+		}
+	}
+	if joining > 0 || len(next) != len(p.orders.Roster) {
+		to := strings.TrimSuffix(fmt.Sprintf("%d (%d new)", len(next), joining), " (0 new)")
+		fields = append(fields, plan.Field{Name: "machines", From: strconv.Itoa(len(p.orders.Roster)), To: to})
+	}
+	closed := func(roster []wire.Member) string {
+		n := 0
+		for _, member := range roster {
+			if member.Close.Order != 0 {
+				n++
+			}
+		}
+		return strconv.Itoa(n)
+	}
+	if from, to := closed(p.orders.Roster), closed(next); from != to {
+		fields = append(fields, plan.Field{Name: "closed", From: from, To: to})
+	}
+	return fields
+}
+
 func schedulerFields(orders wire.Orders) map[string]string {
 	fields := map[string]string{"extraConf": orders.ExtraConf}
 	for name, pool := range orders.Pools {
 		node := pool.MachineType + ": " + hardwareText(orders.Hardware[pool.MachineType])
 		fields["pools."+name+".node"], fields["pools."+name+".maxSize"] = node, strconv.Itoa(pool.MaxSize)
+		fields["pools."+name+".features"] = strings.Join(pool.Features, ", ")
+		if pool.Elastic {
+			fields["pools."+name+".autoscales"] = "true"
+		}
+	}
+	for name, features := range orders.Features {
+		fields["nodes."+name+".features"] = strings.Join(features, ", ")
 	}
 	return fields
 }
@@ -175,6 +218,7 @@ func (p *planner) planHardware(next wire.Orders) {
 		}
 	}
 	if len(c.Fields) > 0 {
+		wait(&c, plan.WaitDisruptive, "Slurm would end the jobs of a node whose description changes, so it changes once no worker has that type")
 		p.add(c)
 	}
 }
@@ -201,6 +245,9 @@ func userFields(user wire.User) map[string]string {
 	fields := map[string]string{"uid": strconv.Itoa(user.UID), "email": user.Email, "groups": strings.Join(user.Groups, ", ")}
 	if user.Sudo {
 		fields["sudo"] = "true"
+	}
+	if user.Disabled {
+		fields["disabled"] = "true"
 	}
 	for label, key := range user.SSHKeys {
 		fields["sshKeys."+label] = fingerprint(key)

@@ -22,6 +22,9 @@ func (p *planner) desiredOrders() wire.Orders {
 		Groups:     map[string]int{},
 		Mounts:     p.desiredMounts(),
 		ExtraConf:  p.Cluster.Slurm.ExtraConf,
+		Scripts:    desiredScripts(p.Cluster),
+		Accounting: desiredAccounting(p.Cluster.Slurm.Accounting),
+		Features:   p.desiredFeatures(),
 	}
 	// A muster that came without an agent leaves the cluster's as it is.
 	maps.Copy(next.Agents, p.orders.Agents)
@@ -29,17 +32,9 @@ func (p *planner) desiredOrders() wire.Orders {
 		next.Agents[machineType.Arch] = cmp.Or(p.Agents[machineType.Arch], next.Agents[machineType.Arch])
 	}
 	for name, pool := range p.Cluster.Pools {
-		next.Pools[name] = wire.Pool{MachineType: pool.MachineType, MaxSize: pool.MaxSize}
+		next.Pools[name] = wire.Pool{MachineType: pool.MachineType, MaxSize: pool.MaxSize, Features: features(pool.Labels), Elastic: pool.MaxSize > pool.Size}
 	}
-	for _, member := range next.Roster {
-		if member.Pool != "" {
-			pool := next.Pools[member.Pool]
-			pool.MachineType = cmp.Or(pool.MachineType, member.MachineType)
-			pool.MaxSize = max(pool.MaxSize, number(member.Name))
-			next.Pools[member.Pool] = pool
-		}
-	}
-	next.Hardware = p.hardware(next)
+	p.declare(&next)
 	for name, partition := range p.Cluster.Partitions {
 		limit, _ := time.ParseDuration(partition.MaxTime) // Empty reads as zero, which is no limit.
 		next.Partitions[name] = wire.Partition{
@@ -49,8 +44,7 @@ func (p *planner) desiredOrders() wire.Orders {
 		}
 	}
 	for name, user := range p.Cluster.Users {
-		groups := slices.DeleteFunc(slices.Sorted(maps.Keys(user.Groups)), func(group string) bool { return !user.Groups[group] })
-		next.Users[name] = wire.User{UID: user.UID, Email: user.Email, Groups: groups, SSHKeys: user.SSHKeys, Sudo: user.Sudo}
+		next.Users[name] = wire.User{UID: user.UID, Email: user.Email, Groups: members(user.Groups), SSHKeys: user.SSHKeys, Sudo: user.Sudo, Disabled: user.Disabled}
 	}
 	for name, group := range p.Cluster.Groups {
 		next.Groups[name] = group.GID
@@ -58,47 +52,51 @@ func (p *planner) desiredOrders() wire.Orders {
 	return next
 }
 
-// desiredRoster lists the wanted machines, and the surplus ones that are
-// serving still.
-func (p *planner) desiredRoster() []wire.Member {
-	members := map[string]wire.Member{}
-	addresses := map[string]bool{}
-	for name, member := range p.roster {
-		if actual := p.actual[identity{plan.Machine, name}]; actual != nil && actual.ID == member.InstanceID {
-			members[name], addresses[member.Address] = member, true
-		}
-	}
-	var absent []string
-	for _, desired := range p.wanted {
-		if desired.Kind != plan.Machine {
-			continue
-		}
-		actual := p.actual[identify(desired.Ref)]
-		if actual == nil || actual.Address == "" {
-			absent = append(absent, desired.Name)
-			continue
-		}
-		addresses[actual.Address] = true
-		members[actual.Name] = wire.Member{
-			Name: actual.Name, InstanceID: actual.ID, Address: actual.Address,
-			Role: p.role(actual.Name), Pool: desired.Pool, MachineType: actual.Fields["machineType"],
-		}
-	}
-	if p.Report != nil {
-		for _, node := range p.Report.Nodes {
-			if node.Ready && p.actual[identity{plan.Machine, node.Name}] == nil {
-				absent = append(absent, node.Name)
+// declare makes next describe every node and machine type of its roster.
+func (p *planner) declare(next *wire.Orders) {
+	next.Pools = maps.Clone(orEmpty(next.Pools))
+	for _, member := range next.Roster {
+		if member.Pool != "" {
+			pool, described := next.Pools[member.Pool]
+			if !described {
+				pool = wire.Pool{MachineType: member.MachineType, Features: p.orders.Pools[member.Pool].Features}
 			}
+			pool.MaxSize = max(pool.MaxSize, number(member.Name))
+			next.Pools[member.Pool] = pool
+		}
+	}
+	next.Hardware = p.hardware(*next)
+}
+
+// desiredRoster lists the wanted machines, and the surplus ones that are still
+// serving or are being retired.
+func (p *planner) desiredRoster() []wire.Member {
+	var roster, absent []wire.Member
+	addresses := map[string]bool{}
+	for _, m := range p.machines {
+		switch {
+		case m.actual != nil && m.actual.Address != "" && (m.desired != nil || m.closed()):
+			roster = append(roster, wire.Member{
+				Name: m.name, InstanceID: m.actual.ID, Address: m.actual.Address,
+				Role: p.role(m.name), Pool: m.pool, MachineType: m.actual.Fields["machineType"], Close: m.close,
+			})
+			addresses[m.actual.Address] = true
+		case m.rostered():
+			m.member.Close = m.close
+			roster, addresses[m.member.Address] = append(roster, m.member), true
+		case m.member.Name != "" && (m.desired != nil || m.node.Ready && m.actual == nil && !m.member.Close.Final):
+			absent = append(absent, m.member)
 		}
 	}
 	// A listing can lag, so a machine that is wanted, or that the head still
 	// hears from, keeps its place until another takes its name or its address.
-	for _, name := range absent {
-		if member, ok := p.roster[name]; ok && !addresses[member.Address] {
-			members[name] = member
+	for _, member := range absent {
+		if !addresses[member.Address] {
+			roster = append(roster, member)
 		}
 	}
-	return slices.SortedFunc(maps.Values(members), func(a, b wire.Member) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(roster, func(a, b wire.Member) int { return cmp.Compare(a.Name, b.Name) })
+	return roster
 }
 
 func (p *planner) role(machine string) wire.Role {
@@ -134,7 +132,7 @@ func (p *planner) hardware(next wire.Orders) map[string]wire.Hardware {
 
 // describedHardware falls back on the orders for a type that has left the config.
 func (p *planner) describedHardware(machineType string) wire.Hardware {
-	t, ok := p.Cluster.MachineTypes[machineType]
+	t, ok := p.types[machineType]
 	if !ok {
 		return p.orders.Hardware[machineType]
 	}
@@ -149,10 +147,8 @@ func (p *planner) desiredMounts() map[string]wire.Mount {
 	mounts := map[string]wire.Mount{home: {FromHead: true}}
 	for key, volume := range p.Cluster.Volumes {
 		mounts[volume.MountPath] = wire.Mount{}
-		if actual := p.volume(key); actual != nil {
-			if actual.Busy == "" || p.orders.Mounts[volume.MountPath].Source == actual.Address {
-				mounts[volume.MountPath] = wire.Mount{Source: actual.Address}
-			}
+		if actual := p.volume(key); actual != nil && (actual.Busy == "" || p.orders.Mounts[volume.MountPath].Source == actual.Address) {
+			mounts[volume.MountPath] = wire.Mount{Source: actual.Address}
 		}
 	}
 	return mounts

@@ -6,7 +6,9 @@ package planner
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/store"
@@ -24,15 +26,22 @@ type Input struct {
 	Desired, Applied []plan.Resource
 	Actual           []plan.Resource
 	Taken            map[plan.Ref]bool
+	// Expand is the provider's, for making machines of an earlier shape. Without
+	// it they wait.
+	Expand func(schema.Cluster) []plan.Resource
 
-	// Orders and Report are nil when the mailbox has none.
+	// Orders and Report are nil when the mailbox has none. ReadLedger must accept
+	// the orders.
 	Orders *wire.Orders
 	Report *wire.Report
 	// Agents maps an architecture to the checksum of this muster's agent.
 	Agents map[string]string
 
 	Attempts store.Attempts
-	Now      time.Time
+	Requests []store.Request
+	// LeaveDrift keeps machines from being closed for what was changed outside muster.
+	LeaveDrift bool
+	Now        time.Time
 }
 
 // Output is a cluster's plan.
@@ -47,22 +56,54 @@ type Output struct {
 // Plan returns every change that the cluster needs, each with the reason why
 // it must wait, if it must.
 func Plan(in Input) Output {
-	p := newPlanner(in)
-	p.planResources()
-	if in.Cluster.State != schema.StateTerminated {
+	p := newPlanner(in, full)
+	p.planCloud()
+	p.planRest()
+	if p.needsOrders() {
 		next := p.desiredOrders()
 		p.planOrders(next)
-		p.planHardware(next)
-		p.planEffect()
+		if !p.ending {
+			p.planHardware(next)
+			p.planEffect()
+		}
 	}
 	p.guard()
 	return p.finish()
 }
 
+// planCloud plans the resources, and decides what becomes of each machine.
+func (p *planner) planCloud() {
+	p.gather()
+	p.group()
+	p.planLife()
+	for _, g := range p.groups {
+		switch {
+		case p.ending || g.template == nil:
+		case g.isPool():
+			p.choose(g)
+		default:
+			p.machines[g.template.Name].want(g.template)
+		}
+	}
+	p.planRequests()
+	p.planResources()
+	p.planMachines()
+}
+
+// needsOrders is false once a cluster's end has left nobody to read them.
+func (p *planner) needsOrders() bool {
+	entering := slices.ContainsFunc(p.out.Changes, func(c plan.Change) bool { return c.Kind == plan.Lifecycle })
+	return !p.ending || p.out.Orders == nil && p.ledger.Phase != "" && (entering || p.count(func(*machine) bool { return true }) > 0)
+}
+
 // Key names the attempt that a change belongs to.
 func Key(c plan.Change) string {
 	if c.Action == plan.Create && c.Desired != nil && c.Desired.Batched {
-		return "pool/" + c.Pool
+		return strings.TrimSuffix("pool/"+c.Pool+"/"+c.Desired.Batch, "/")
+	}
+	if c.Action == plan.Create && c.Desired != nil && c.Desired.Batch != "" {
+		// The failure of one shape must not delay another.
+		return string(c.Kind) + "/" + c.Name + "/" + c.Desired.Batch
 	}
 	return string(c.Kind) + "/" + c.Name
 }
@@ -79,57 +120,80 @@ type identity struct {
 
 func identify(ref plan.Ref) identity { return identity{ref.Kind, ref.Name} }
 
+// A mode says how far a description may be acted on.
+type mode int
+
+const (
+	full mode = iota
+	// frozen holds edits back and reopens what they closed, but follows the queue.
+	frozen
+	// repairing is for a description that may be out of date. It leaves closures
+	// as they are, and closes a machine only at a person's request.
+	repairing
+)
+
 type planner struct {
 	Input
+	mode   mode
 	out    Output
 	actual map[identity]*plan.Resource
-	// wanted holds the desired resources, with each pool's template replaced
-	// by its named machines.
-	wanted []*plan.Resource
-	// orders are the current ones, or empty.
-	orders wire.Orders
-	roster map[string]wire.Member
+	// types holds the description's machine types, and those of proven shapes.
+	types map[string]schema.MachineType
+	// orders are the current ones, or empty, and generation is that of the next.
+	orders     wire.Orders
+	generation int64
+	ledger     Ledger
+	// silence says why there is no current report, and unknown why nodes and jobs
+	// are not known, which includes that.
+	silence, unknown string
+	// worked is set if the cluster has ever come up, and ending if it is being
+	// released or has been.
+	worked, ending bool
+
+	machines map[string]*machine
+	groups   []*group
+	// requested holds the instance ID that each request to replace is for.
+	requested map[string]string
+	tasks     []wire.Task
 }
 
-func newPlanner(in Input) *planner {
-	p := &planner{Input: in, actual: map[identity]*plan.Resource{}, roster: map[string]wire.Member{}}
+func newPlanner(in Input, mode mode) *planner {
+	in.Now = in.Now.UTC()
+	p := &planner{Input: in, mode: mode, actual: make(map[identity]*plan.Resource, len(in.Actual)), requested: map[string]string{}}
 	for i := range in.Actual {
 		p.actual[identify(in.Actual[i].Ref)] = &in.Actual[i]
+	}
+	for i, desired := range in.Desired {
+		if desired.Borrowed && !desired.Absent {
+			p.actual[identify(desired.Ref)] = &in.Desired[i]
+		}
 	}
 	if in.Orders != nil {
 		p.orders = *in.Orders
 	}
-	for _, member := range p.orders.Roster {
-		p.roster[member.Name] = member
+	p.ledger, _ = ReadLedger(in.Orders)
+	p.types = map[string]schema.MachineType{}
+	for _, shape := range p.ledger.Proven {
+		p.types[shape.Pool.MachineType] = shape.Type
 	}
-	for _, desired := range in.Desired {
-		if desired.Kind == plan.Machine && desired.Name == "" {
-			p.wanted = append(p.wanted, p.stamp(desired)...)
-		} else {
-			p.wanted = append(p.wanted, &desired)
-		}
+	maps.Copy(p.types, in.Cluster.MachineTypes)
+	p.generation = p.orders.Generation + 1
+	if in.Report != nil {
+		// Orders that were lost must not start again below what the head has seen.
+		p.generation = max(p.generation, in.Report.Generation+1)
 	}
-	if in.Cluster.State == schema.StateTerminated {
-		p.wanted = slices.DeleteFunc(p.wanted, func(r *plan.Resource) bool {
-			return p.actual[identify(r.Ref)] == nil || !slices.Contains(outlastTermination, r.Kind)
-		})
+	p.silence = Silence(in.Report, p.actual[identity{plan.Machine, in.Cluster.HeadName()}], in.Now)
+	if p.unknown = p.silence; p.silence == "" && in.Report.Unknown != "" {
+		p.unknown = "the scheduler's state is unknown: " + in.Report.Unknown
 	}
 	return p
 }
 
-// outlastTermination lists the volumes, their network, and the way to the lease.
-var outlastTermination = []plan.Kind{plan.Volume, plan.Network, plan.Subnet, plan.Mailbox, plan.Account, plan.Access}
-
-// add appends a change. Whatever would disturb the cluster is held here, so
-// that no path through the planner can start it.
 func (p *planner) add(c plan.Change) {
 	c.Cluster = p.Cluster.Name
 	c.Disruption = cmp.Or(c.Disruption, plan.None)
 	if c.Fields == nil {
 		c.Fields = []plan.Field{}
-	}
-	if c.Disruption != plan.None {
-		wait(&c, plan.WaitDisruptive, "it would disturb the cluster, and muster does not yet carry out such changes")
 	}
 	p.out.Changes = append(p.out.Changes, c)
 }
@@ -146,9 +210,9 @@ func (p *planner) find(severity plan.Severity, rule, path, format string, args .
 
 // kindOrder is the order in which a cluster comes up.
 var kindOrder = []plan.Kind{
-	plan.Mailbox, plan.Account, plan.Access, plan.Network, plan.Subnet, plan.NAT, plan.Firewall,
+	plan.Lifecycle, plan.Mailbox, plan.Account, plan.Access, plan.Network, plan.Subnet, plan.NAT, plan.Firewall,
 	plan.Address, plan.Volume, plan.Machine, plan.Agent, plan.Scheduler, plan.Mount, plan.Partition,
-	plan.Group, plan.User, plan.Node,
+	plan.Group, plan.User, plan.Script, plan.Accounting, plan.Task, plan.Node,
 }
 
 func (p *planner) finish() Output {

@@ -2,61 +2,161 @@ package planner
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-// stamp names the machines that a pool should have. It keeps those that exist,
-// then brings back those that vanished, then takes the lowest free numbers.
-// Whatever else exists in the pool is surplus.
-func (p *planner) stamp(template plan.Resource) []*plan.Resource {
-	const (
-		serving = iota
-		unrostered
-		vanished
-	)
-	rank := map[string]int{}
-	for _, member := range p.orders.Roster {
-		if member.Pool == template.Pool {
-			rank[member.Name] = vanished
+// choose decides which machines a pool should have. It keeps the ones that are
+// most missed, brings back those that vanished, and then takes the lowest free
+// numbers. Whatever else exists in the pool is surplus.
+func (p *planner) choose(g *group) {
+	candidates := slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool { return !p.named(m) || p.Cluster.Nodes[m.name].Removed })
+	size, least := p.size(g, candidates)
+	if len(candidates) > size {
+		slices.SortFunc(candidates, func(a, b *machine) int {
+			return cmp.Or(cmp.Compare(p.spareness(a), p.spareness(b)), latestEnd(b.lastJob()).Compare(latestEnd(a.lastJob())), byNumber(a, b))
+		})
+		candidates = candidates[:size]
+	}
+	for n := 1; len(candidates) < size; n++ {
+		if name := p.Cluster.MachineName(g.name, n); p.machines[name] == nil && !p.Cluster.Nodes[name].Removed {
+			m := p.machine(name, g.name)
+			candidates, g.machines = append(candidates, m), append(g.machines, m)
 		}
 	}
-	for _, machine := range p.Actual {
-		// The scheduler knows only the names that muster gives.
-		if machine.Kind != plan.Machine || machine.Name != p.Cluster.MachineName(template.Pool, max(number(machine.Name), 1)) {
+	slices.SortStableFunc(candidates, func(a, b *machine) int { return compareBools(a.actual == nil, b.actual == nil) })
+	for i, m := range candidates {
+		m.elastic = m.actual == nil && i >= least
+		m.want(g.template)
+	}
+	slices.SortFunc(g.machines, byNumber)
+}
+
+// named reports whether a pool's machine has a name that muster gives. The
+// scheduler knows no others.
+func (p *planner) named(m *machine) bool {
+	return m.name == p.Cluster.MachineName(m.pool, max(number(m.name), 1))
+}
+
+// spareness ranks a pool's machines for removal, the first to go highest.
+func (p *planner) spareness(m *machine) int {
+	// A node that is between two jobs does not take a draining one's turn, or on
+	// a busy cluster the two could swap for ever.
+	const settledIdle = time.Minute
+	leaving := m.closed() && (m.close.Reason == closedSurplus || m.close.Reason == closedExtra)
+	empty := p.unknown == "" && len(m.jobs) == 0
+	ranks := []bool{
+		m.close.Final && leaving,
+		m.actual == nil,
+		m.elastic,
+		!m.rostered() || m.close.Reason == closedExtra,
+		leaving && empty,
+		m.actual != nil && m.actual.Stopped || empty && !m.ready(),
+		empty && (m.node.Cordoned || m.closed() || !m.node.IdleSince.IsZero() && p.Now.Sub(m.node.IdleSince) > settledIdle),
+		leaving,
+		empty,
+		p.unknown == "" && (!m.ready() || m.node.Cordoned),
+		true,
+	}
+	return -slices.Index(ranks, true)
+}
+
+// size returns how many machines a pool should have now, and how many of those
+// the config asks for rather than the queue. It marks as elastic the machines
+// that have been idle too long.
+func (p *planner) size(g *group, candidates []*machine) (size, least int) {
+	pool := p.Cluster.Pools[g.name]
+	if pool.MaxSize <= pool.Size {
+		return pool.Size, pool.Size
+	}
+	shape, recorded := p.ledger.Proven[g.name]
+	unproven := recorded && !maps.Equal(shape.Fields, g.fields)
+	spare := 0
+	var idle []*machine
+	for _, m := range candidates {
+		outage, out := p.ledger.Outages[m.name]
+		if !out && (m.close.Final || m.actual == nil && !m.node.Ready) {
 			continue
 		}
-		if _, rostered := p.roster[machine.Name]; rostered {
-			rank[machine.Name] = serving
-		} else {
-			rank[machine.Name] = unrostered
+		size++
+		switch empty := len(m.jobs) == 0; {
+		case m.node.Cordoned || unproven && outage.Canary:
+		case out || m.closed() && m.close.Reason != closedSurplus && !empty:
+			// What a rollout keeps from the queue is coming back.
+			spare++
+		case empty:
+			spare++
+			if !m.node.IdleSince.IsZero() && p.Now.Sub(m.node.IdleSince) >= duration(pool.IdleTimeout, 10*time.Minute) {
+				idle = append(idle, m)
+			}
 		}
 	}
-	names := make([]string, 0, len(rank))
-	for name := range rank {
-		names = append(names, name)
+	least = pool.Size
+	if size == 0 && least == 0 && unproven && p.mode == full && p.Cluster.InMaintenance(p.Now) {
+		// Nothing else would ever try the new shape.
+		size, least = 1, 1
 	}
-	slices.SortFunc(names, func(a, b string) int {
-		return cmp.Or(cmp.Compare(rank[a], rank[b]), cmp.Compare(number(a), number(b)))
-	})
-	size := p.Cluster.Pools[template.Pool].Size
-	for n := 1; len(names) < size; n++ {
-		name := p.Cluster.MachineName(template.Pool, n)
-		if _, used := rank[name]; !used {
-			names = append(names, name)
+	if p.unknown == "" && p.mode < repairing {
+		lacking := p.Report.Demand[g.name] - spare
+		slices.SortStableFunc(idle, func(a, b *machine) int { return cmp.Or(compareBools(b.closed(), a.closed()), byNumber(b, a)) })
+		idle = idle[:max(min(len(idle), -lacking, size-least), 0)]
+		for _, m := range idle {
+			m.elastic = true
 		}
+		size += max(lacking, 0) - len(idle)
 	}
-	machines := make([]*plan.Resource, size)
-	for i, name := range names[:size] {
-		machine := template
-		machine.Name = name
-		machines[i] = &machine
-	}
-	return machines
+	return min(max(size, least), pool.MaxSize), least
 }
+
+// planSurplus drains and deletes the machines that a pool should not have.
+func (p *planner) planSurplus(g *group) {
+	for _, m := range g.machines {
+		if m.desired != nil || m.actual == nil {
+			continue
+		}
+		cause, reason := plan.Removed, closedSurplus
+		switch {
+		case m.elastic:
+			cause = plan.Demand
+		case m.close.Reason == closedExtra || p.Orders != nil && !m.rostered():
+			cause, reason = plan.Drift, closedExtra
+		}
+		var hindrance obstacle
+		switch {
+		case m.doomed():
+		case !p.named(m):
+			hindrance = stranger
+		case cause == plan.Drift && p.LeaveDrift:
+			m.open()
+			hindrance = reportedOnly
+		case p.mode >= repairing:
+			continue
+		case p.mode == frozen && cause.Edit():
+			m.open()
+			continue
+		case m.actual.Address == "":
+			hindrance = because(plan.WaitOperation, "%s", m.actual.Busy)
+		case p.unknown != "" && !m.closed() && !m.actual.Stopped:
+			hindrance = because(plan.WaitHead, "which nodes are idle is unknown: %s", p.unknown)
+		default:
+			p.shut(m, reason)
+			m.close.Evict = m.close.Evict || p.overstayed(m, p.Cluster.Pools[g.name].Rollout.DrainDeadline)
+			m.close.Final = p.retired(m)
+		}
+		p.disturb(m, cause, hindrance)
+	}
+}
+
+var (
+	stranger = because(plan.WaitDisruptive,
+		"it carries the cluster's mark, but muster did not make it and cannot tell what runs on it; delete it yourself, or remove its muster- labels")
+	reportedOnly = because(plan.WaitReported, "loop.drift is \"report\", so the loop leaves it")
+)
 
 // number returns the number that ends a machine's name, or zero.
 func number(name string) int {

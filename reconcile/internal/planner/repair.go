@@ -9,14 +9,20 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-// Repair returns only what undoes changes made outside muster, and leaves the
-// orders as they are but for the roster. It is for a cluster whose new
+// Repair returns only what undoes changes made outside muster or serves a
+// request, and leaves the orders as they are but for the roster. It is for a cluster whose new
 // description must not be applied; in.Cluster is the last one that was accepted.
-func Repair(in Input) Output { return repair(in, false) }
+func Repair(in Input) Output { return repair(in, repairing, plan.Cause.Edit) }
+
+// Serve returns only what serves a request.
+func Serve(in Input) Output {
+	return repair(in, repairing, func(cause plan.Cause) bool { return cause != plan.Requested })
+}
 
 // Revoke is Repair that also takes away each user, key, group membership and
-// right to sudo that in.Cluster lacks.
-func Revoke(in Input) Output { return repair(in, true) }
+// right to sudo that in.Cluster lacks, follows the queue, and reopens the nodes
+// that were closed for an edit.
+func Revoke(in Input) Output { return repair(in, frozen, plan.Cause.Edit) }
 
 // Finish is Plan that gives no user any access that the orders lack.
 func Finish(in Input) Output {
@@ -27,32 +33,34 @@ func Finish(in Input) Output {
 			for _, group := range user.Groups {
 				groups[group] = true
 			}
-			granted.Users[name] = schema.User{SSHKeys: user.SSHKeys, Groups: groups, Sudo: user.Sudo}
+			granted.Users[name] = schema.User{SSHKeys: user.SSHKeys, Groups: groups, Sudo: user.Sudo, Disabled: user.Disabled}
 		}
 		in.Cluster = WithoutRevoked(in.Cluster, granted)
 	}
 	return Plan(in)
 }
 
-func repair(in Input, revoke bool) Output {
-	if in.Orders == nil || in.Cluster.State == schema.StateTerminated {
+func repair(in Input, mode mode, withheld func(plan.Cause) bool) Output {
+	if in.Orders == nil {
 		return Output{}
 	}
-	p := newPlanner(in)
-	p.planResources()
-	p.out.Changes = slices.DeleteFunc(p.out.Changes, func(c plan.Change) bool { return c.Cause.Edit() })
+	p := newPlanner(in, mode)
+	p.planCloud()
+	p.planRest()
+	p.out.Changes = slices.DeleteFunc(p.out.Changes, func(c plan.Change) bool { return withheld(c.Cause) && !Ordered(c) })
+	if !p.needsOrders() {
+		return p.finish()
+	}
 	next := *in.Orders
-	next.Roster = slices.DeleteFunc(p.desiredRoster(), func(m wire.Member) bool {
-		return m.Pool != "" && number(m.Name) > next.Pools[m.Pool].MaxSize
-	})
-	next.Hardware = p.hardware(next)
-	if revoke {
+	next.Roster = p.desiredRoster()
+	p.declare(&next)
+	if mode == frozen {
 		next.Users = map[string]wire.User{}
 		for name, user := range in.Orders.Users {
 			if allowed, ok := in.Cluster.Users[name]; ok {
 				user.SSHKeys = common(user.SSHKeys, allowed.SSHKeys)
 				user.Groups = slices.DeleteFunc(slices.Clone(user.Groups), func(group string) bool { return !allowed.Groups[group] })
-				user.Sudo = user.Sudo && allowed.Sudo
+				user.Sudo, user.Disabled = user.Sudo && allowed.Sudo, user.Disabled || allowed.Disabled
 				next.Users[name] = user
 			}
 		}
@@ -68,7 +76,7 @@ func WithoutRevoked(accepted, described schema.Cluster) schema.Cluster {
 		if allowed, ok := described.Users[name]; ok {
 			user.SSHKeys, user.Groups = common(user.SSHKeys, allowed.SSHKeys), maps.Clone(user.Groups)
 			maps.DeleteFunc(user.Groups, func(group string, _ bool) bool { return !allowed.Groups[group] })
-			user.Sudo = user.Sudo && allowed.Sudo
+			user.Sudo, user.Disabled = user.Sudo && allowed.Sudo, user.Disabled || allowed.Disabled
 			users[name] = user
 		}
 	}

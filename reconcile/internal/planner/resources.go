@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -8,19 +10,31 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-// planResources plans what lives in the cloud.
+// planResources plans what lives in the cloud, apart from the machines.
 func (p *planner) planResources() {
-	wanted := make(map[identity]bool, len(p.wanted))
-	for _, desired := range p.wanted {
+	wanted := map[identity]bool{}
+	// An ending cluster's head needs all that it had, and the end itself a mailbox.
+	intact := !p.ending || p.attended()
+	releasing := slices.ContainsFunc(p.Actual, func(r plan.Resource) bool { return !slices.Contains(outlasting, r.Kind) })
+	for _, desired := range p.Desired {
+		if desired.Kind == plan.Machine || p.ending && !slices.Contains(outlasting, desired.Kind) && p.actual[identify(desired.Ref)] != nil {
+			continue
+		}
 		wanted[identify(desired.Ref)] = true
-		if actual := p.actual[identify(desired.Ref)]; actual != nil {
-			p.update(desired, actual)
-		} else {
-			p.create(desired)
+		switch actual := p.actual[identify(desired.Ref)]; {
+		case desired.Borrowed:
+			if desired.Absent && !p.ending {
+				p.find(plan.Deny, "not-found", desired.Path, "%s; correct the name, or remove the field to have muster make its own",
+					cmp.Or(desired.Busy, fmt.Sprintf("there is no %s %s in %s", desired.Kind, desired.Name, desired.Scope)))
+			}
+		case actual != nil:
+			p.update(&desired, actual)
+		case intact && (!p.ending || desired.Kind != plan.Volume) || releasing && desired.Kind == plan.Mailbox:
+			p.add(p.creation(&desired))
 		}
 	}
 	for i := range p.Actual {
-		if actual := &p.Actual[i]; !wanted[identify(actual.Ref)] {
+		if actual := &p.Actual[i]; actual.Kind != plan.Machine && !wanted[identify(actual.Ref)] {
 			p.remove(actual)
 		}
 	}
@@ -32,16 +46,18 @@ func subject(desired *plan.Resource) plan.Change {
 	}
 }
 
-func (p *planner) create(desired *plan.Resource) {
+// creation returns the change that makes a resource.
+func (p *planner) creation(desired *plan.Resource) plan.Change {
 	c := subject(desired)
 	c.Action, c.Cause, c.Fields, c.Uses = plan.Create, plan.Added, diff(nil, desired.Fields), desired.Uses
-	if p.existed(desired) {
+	if desired.Kind == plan.Machine {
+		desired.Agent = p.orders.Agents[p.types[desired.Fields["machineType"]].Arch]
+	} else if p.applied(desired) != nil {
 		c.Cause = plan.Missing
 	}
-	if desired.Kind == plan.Machine {
-		desired.Agent = p.orders.Agents[p.Cluster.MachineTypes[desired.Fields["machineType"]].Arch]
-	}
 	switch unmet := p.unmet(desired); {
+	case p.actual[identify(desired.Ref)] != nil:
+		wait(&c, plan.WaitOperation, "the cloud still lists the machine that went before it")
 	case p.Taken[desired.Ref]:
 		wait(&c, plan.WaitName, "the name is taken by a %s that is not this cluster's; remove or rename that one", desired.Kind)
 	case desired.Busy != "":
@@ -51,13 +67,15 @@ func (p *planner) create(desired *plan.Resource) {
 	default:
 		p.pace(&c)
 	}
-	p.add(c)
+	return c
 }
 
 // unmet names the first thing that must be ready before desired is created.
 func (p *planner) unmet(desired *plan.Resource) string {
 	for _, need := range desired.Needs {
-		if actual := p.actual[identify(need)]; actual == nil || actual.Busy != "" {
+		if actual := p.actual[identify(need)]; actual != nil && actual.Borrowed && actual.Busy != "" {
+			return fmt.Sprintf("%s %s: %s", need.Kind, need.Name, actual.Busy)
+		} else if actual == nil || actual.Busy != "" {
 			return string(need.Kind) + " " + need.Name
 		}
 	}
@@ -96,18 +114,9 @@ func retryDelay(attempt store.Attempt) time.Duration {
 	return time.Second << min(doublings, 6)
 }
 
-// update plans up to two changes, so that what can be done now is not held back
-// by what would disturb the resource.
-func (p *planner) update(desired, actual *plan.Resource) {
-	now, later := subject(desired), subject(desired)
-	now.Action, now.Actual, later.Action, later.Actual = plan.Update, actual, plan.Update, actual
-	if actual.Busy != "" {
-		// Its fields may be half set, so they are not compared.
-		now.Cause = plan.Pending
-		wait(&now, plan.WaitOperation, "%s", actual.Busy)
-		p.add(now)
-		return
-	}
+// differences returns the fields that can change in place without disturbing
+// anything, and the others.
+func differences(desired, actual *plan.Resource) (now, later []plan.Field) {
 	fields := diff(actual.Fields, desired.Fields)
 	if actual.Scope != desired.Scope {
 		fields = append(fields, plan.Field{Name: "location", From: actual.Scope, To: desired.Scope})
@@ -115,48 +124,97 @@ func (p *planner) update(desired, actual *plan.Resource) {
 	for _, field := range fields {
 		switch disruption, inPlace := desired.Effect(field.Name); {
 		case field.To != "" && actual.Aliases[field.Name] == field.To:
-		case !inPlace:
-			field.ForcesReplacement = true
-			later.Action, later.Fields = plan.Replace, append(later.Fields, field)
-		case disruption != plan.None:
-			later.Disruption, later.Fields = disruption, append(later.Fields, field)
+		case inPlace && disruption == plan.None:
+			now = append(now, field)
 		default:
-			now.Fields = append(now.Fields, field)
+			field.ForcesReplacement = true
+			later = append(later, field)
 		}
 	}
-	now.Cause, now.Uses = p.cause(desired, now.Fields), growth(actual.Uses, desired.Uses)
-	if actual.Stopped {
+	return now, later
+}
+
+// amend plans what can be changed in place. It is a change of its own, so that
+// it is not held back by what would disturb the resource.
+func (p *planner) amend(desired, actual *plan.Resource) {
+	c := subject(desired)
+	c.Action, c.Actual = plan.Update, actual
+	switch {
+	case actual.Busy != "":
+		// Its fields may be half set, so they are not compared.
+		c.Cause = plan.Pending
+		wait(&c, plan.WaitOperation, "%s", actual.Busy)
+		p.add(c)
+		return
+	case actual.Stopped:
 		// No config stops a machine. What else can change in place follows once it runs.
-		now.Cause, now.Fields = plan.Drift, []plan.Field{{Name: "state", From: "stopped", To: "running"}}
+		c.Cause, c.Fields = plan.Drift, []plan.Field{{Name: "state", From: "stopped", To: "running"}}
+	default:
+		c.Fields, _ = differences(desired, actual)
+		c.Cause, c.Uses = p.cause(desired, c.Fields), growth(actual.Uses, desired.Uses)
 	}
-	if len(now.Fields) > 0 {
-		p.pace(&now)
-		p.add(now)
+	if len(c.Fields) == 0 {
+		return
 	}
-	if len(later.Fields) > 0 {
-		if later.Action == plan.Replace {
-			later.Disruption = loss(actual.Kind)
-		}
-		later.Cause = p.cause(desired, later.Fields)
-		p.add(later)
+	if unmet := p.unmet(&plan.Resource{Needs: desired.Needs}); unmet != "" && slices.ContainsFunc(c.Fields, func(f plan.Field) bool { return f.Name == "externalIP" && f.To != "" }) {
+		wait(&c, plan.WaitDependency, "needs %s", unmet)
+	} else {
+		p.pace(&c)
+	}
+	p.add(c)
+}
+
+// update plans a resource that exists and is no machine. Nothing replaces one.
+func (p *planner) update(desired, actual *plan.Resource) {
+	p.amend(desired, actual)
+	if _, fields := differences(desired, actual); len(fields) > 0 && actual.Busy == "" {
+		c := subject(desired)
+		c.Action, c.Actual, c.Fields, c.Cause, c.Disruption = plan.Replace, actual, fields, p.cause(desired, fields), loss(actual.Kind)
+		wait(&c, plan.WaitDisruptive, "muster never replaces a %s", actual.Kind)
+		p.add(c)
 	}
 }
 
 func (p *planner) remove(actual *plan.Resource) {
-	if actual.Kind == plan.Volume {
+	switch {
+	case actual.Kind == plan.Volume:
 		p.find(plan.Warn, "volume-kept", "volumes",
-			"volume %s is no longer in the config, and is kept with its data and its cost; put its entry back to manage it again", actual.Name)
-		return
+			"volume %s is no longer in the config, and is kept with its data and its cost; put its entry back, or see muster volumes to delete it", actual.Name)
+	case p.ending && (p.ledger.Phase == "" || slices.Contains(outlasting, actual.Kind)):
+	case p.ending && p.count(func(*machine) bool { return true }) > 0:
+		p.release(actual, p.releaseCause(), "the machines to have gone")
+	case p.ending:
+		p.release(actual, p.releaseCause(), "")
+	case actual.Kind == plan.Firewall || actual.Kind == plan.Address && actual.UsedBy == "":
+		p.release(actual, plan.Removed, "")
+	case actual.Kind == plan.Address:
+		p.release(actual, plan.Removed, actual.UsedBy+" to have let go of it")
+	default:
+		c := deletion(actual, plan.Removed)
+		wait(&c, plan.WaitDisruptive, "a running cluster's %s is never deleted", actual.Kind)
+		p.add(c)
 	}
-	c := plan.Change{
-		Action: plan.Delete, Kind: actual.Kind, Name: actual.Name, Pool: actual.Pool, Location: actual.Scope,
-		Cause: plan.Removed, Disruption: loss(actual.Kind), Actual: actual,
+}
+
+func deletion(actual *plan.Resource, cause plan.Cause) plan.Change {
+	return plan.Change{
+		Action: plan.Delete, Kind: actual.Kind, Name: actual.Name, Location: actual.Scope, Cause: cause, Disruption: loss(actual.Kind), Actual: actual,
 	}
-	if actual.Pool != "" {
-		c.Path = "pools." + actual.Pool
+}
+
+// release deletes a resource that holds no data, unless it needs something first.
+func (p *planner) release(actual *plan.Resource, cause plan.Cause, needs string) {
+	c := deletion(actual, cause)
+	if actual.Kind == plan.Firewall {
+		c.Disruption = plan.None
 	}
-	if _, rostered := p.roster[actual.Name]; actual.Kind == plan.Machine && p.Orders != nil && !rostered {
-		c.Cause = plan.Drift
+	switch {
+	case needs != "":
+		wait(&c, plan.WaitDependency, "needs %s", needs)
+	case actual.Busy != "":
+		wait(&c, plan.WaitOperation, "%s", actual.Busy)
+	default:
+		p.pace(&c)
 	}
 	p.add(c)
 }
@@ -182,15 +240,6 @@ func growth(from, to []plan.Use) []plan.Use {
 		}
 	}
 	return added
-}
-
-// existed reports whether an absent resource is known to have been there.
-func (p *planner) existed(desired *plan.Resource) bool {
-	if desired.Kind == plan.Machine {
-		_, rostered := p.roster[desired.Name]
-		return rostered
-	}
-	return p.applied(desired) != nil
 }
 
 // cause is drift when the description already asked for these values the last

@@ -1,0 +1,83 @@
+package reconcile
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// addDetail adds what the orders and a current report say of single nodes, jobs
+// and partitions. The report is zero if there is none.
+func (v *view) addDetail(s *plan.ClusterStatus, machines []plan.Resource, report wire.Report) {
+	var orders wire.Orders
+	if v.orders != nil {
+		orders = *v.orders
+	}
+	nodes := make(map[string]*plan.NodeStatus, len(s.Nodes))
+	for i := range s.Nodes {
+		node := &s.Nodes[i]
+		nodes[node.Name], node.Role = node, string(wire.RoleWorker)
+		if node.Name == v.spec().HeadName() {
+			node.Role = string(wire.RoleHead)
+		} else if node.Pool == "" {
+			node.Role = string(wire.RoleLogin)
+		}
+	}
+	for _, member := range orders.Roster {
+		if node := nodes[member.Name]; node != nil && node.InstanceID == member.InstanceID {
+			node.Closed = member.Close.Reason
+		}
+	}
+	s.Images = map[string]string{}
+	for _, machine := range machines {
+		s.Images[cmp.Or(machine.Pool, nodes[machine.Name].Role)] = nodes[machine.Name].Image
+	}
+	for group, shape := range v.ledger.Proven {
+		s.Images[group] = cmp.Or(shape.Pinned["image"], shape.Fields["image"])
+	}
+	if s.Jobs == nil {
+		return
+	}
+	for _, job := range report.Jobs {
+		s.Queue = append(s.Queue, plan.JobStatus{
+			ID: job.ID, Name: job.Name, User: job.User, Account: job.Account, Partition: job.Partition, State: job.State, Reason: job.Reason,
+			Nodes: append([]string{}, job.Nodes...), NodeCount: max(job.NodeCount, len(job.Nodes)), GPUs: job.GPUs,
+			Submitted: job.Submitted, Started: job.Started, End: job.End,
+		})
+		for _, name := range job.Nodes {
+			if node := nodes[name]; node != nil && job.State != "pending" {
+				node.Jobs = append(node.Jobs, job.ID)
+			}
+		}
+	}
+	for _, partition := range report.Partitions {
+		s.Queues = append(s.Queues, partitionStatus(partition, orders.Partitions[partition.Name], s))
+	}
+}
+
+func partitionStatus(state wire.PartitionState, ordered wire.Partition, s *plan.ClusterStatus) plan.PartitionStatus {
+	partition := plan.PartitionStatus{
+		Name: state.Name, Closing: state.Closing, Pools: append([]string{}, ordered.Pools...), Default: ordered.Default, MaxMinutes: ordered.MaxMinutes,
+	}
+	for _, node := range s.Nodes {
+		if slices.Contains(ordered.Pools, node.Pool) {
+			partition.Nodes, partition.GPUs, partition.GPUsUsed = partition.Nodes+1, partition.GPUs+node.GPUs, partition.GPUsUsed+node.GPUsUsed
+			if node.Ready && !node.Drain && node.Closed == "" && node.State != "down" {
+				partition.Open++
+			}
+		}
+	}
+	for _, job := range s.Queue {
+		switch {
+		case !slices.Contains(strings.Split(job.Partition, ","), state.Name):
+		case job.State == "pending":
+			partition.Jobs.Pending++
+		default:
+			partition.Jobs.Running++
+		}
+	}
+	return partition
+}

@@ -1,0 +1,148 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// A budget paces one pool's replacements, whatever asks for them.
+type budget struct {
+	// limit and used count machines out of service. atRisk counts those that
+	// have been, or are about to be, handed back and not yet granted again.
+	limit, used       int
+	riskLimit, atRisk int
+	// jobs holds the finished jobs some of whose nodes are out of service.
+	jobs map[string]bool
+	// refusal is the cloud's reason for not granting a successor. While there is
+	// one, no further machine is given up.
+	refusal string
+	// overdue counts the successors that should be ready by now, failure is the
+	// reason of one of them, and starved is set when one does not even exist.
+	overdue  int
+	failure  string
+	starved  bool
+	patience time.Duration
+}
+
+// allowance reads a budget, a number or a share that is rounded up. One that
+// cannot be read is zero, so that a fault never lets machines go.
+func allowance(text string, size int) int {
+	digits, share := strings.CutSuffix(cmp.Or(text, "10%"), "%")
+	n, err := strconv.Atoi(digits)
+	switch {
+	case err != nil:
+		return 0
+	case share:
+		return (n*max(size, 1) + 99) / 100
+	}
+	return n
+}
+
+// reckon counts a pool's outages, and brings them up to date.
+func (p *planner) reckon(g *group, wanted []*machine, proven bool) budget {
+	settings := p.Cluster.Pools[g.name].Rollout
+	b := budget{limit: allowance(settings.MaxUnavailable, len(wanted)), riskLimit: len(wanted), jobs: map[string]bool{}}
+	if g.template.Scarce {
+		b.riskLimit = max(settings.MaxAtRisk, 1)
+	}
+	b.patience = duration(settings.ReadyTimeout, 30*time.Minute)
+	for _, m := range wanted {
+		outage, out := p.ledger.Outages[m.name]
+		if !out {
+			if m.close.Evict && m.actual != nil {
+				b.used, b.atRisk = b.used+1, b.atRisk+1
+			}
+			continue
+		}
+		if m.ready() && !m.closed() {
+			delete(p.ledger.Outages, m.name)
+			continue
+		}
+		attempt := *m.desired
+		if !proven && outage.Canary {
+			attempt.Batch = canaryBatch
+		}
+		outage = p.follow(g, m, outage, &attempt)
+		b.used, b.jobs[outage.Job] = b.used+1, outage.Job != ""
+		if m.actual == nil || m.doomed() || m.actual.Busy != "" && m.actual.Address == "" {
+			b.atRisk++
+		}
+		b.refusal = cmp.Or(b.refusal, outage.Error)
+		if failure := p.failure(m, outage, b.patience); failure != "" {
+			b.overdue, b.failure, b.starved = b.overdue+1, cmp.Or(b.failure, failure), b.starved || m.actual == nil
+		}
+	}
+	return b
+}
+
+// follow records what has become of an outage. The cloud's refusal is kept
+// here, since each apply forgets the failures of the one before.
+func (p *planner) follow(g *group, m *machine, outage Outage, attempt *plan.Resource) Outage {
+	if outage.Shape != g.shape && p.mode < repairing {
+		outage.Shape, outage.Since, outage.Canary, outage.Error = g.shape, p.Now, false, ""
+	} else if m.actual == nil {
+		c := subject(attempt)
+		c.Action = plan.Create
+		outage.Error = cmp.Or(outage.Error, p.Attempts[Key(c)].Error)
+	}
+	if m.actual != nil {
+		outage.Error = ""
+	}
+	p.ledger.Outages[m.name] = outage
+	return outage
+}
+
+// failure says why a successor should be given up on, if it should.
+func (p *planner) failure(m *machine, outage Outage, patience time.Duration) string {
+	switch {
+	case m.actual == nil && outage.Error != "" && p.Now.Sub(outage.Since) >= patience:
+		return fmt.Sprintf("the cloud has not granted %s in %s: %s", m.name, brief(patience), outage.Error)
+	case !m.fresh() || m.ready() || p.unknown != "":
+		return ""
+	case m.node.Broken:
+		return fmt.Sprintf("%s has failed: %s", m.name, m.node.Problem)
+	case p.Now.Sub(outage.Since) >= patience && p.Now.Sub(m.actual.Created) >= patience:
+		return fmt.Sprintf("%s is not ready after %s: %s", m.name, brief(patience), cmp.Or(m.actual.Busy, m.node.Problem, "its agent has not enrolled"))
+	}
+	return ""
+}
+
+// brief writes a duration without its trailing zeros.
+func brief(d time.Duration) string {
+	text := d.String()
+	if d%time.Minute == 0 {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if d%time.Hour == 0 {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return cmp.Or(text, "0s")
+}
+
+// stalled reports whether replacements have stopped for longer than closed
+// nodes should wait.
+func (b *budget) stalled() bool { return b.starved || b.overdue > 0 && b.overdue >= b.limit }
+
+// spend takes one machine's share, or says why it cannot. The nodes of one
+// finished job go together: left waiting, they would stand closed and empty.
+func (b *budget) spend(job string) obstacle {
+	switch {
+	case b.limit == 0:
+		return paused
+	case b.refusal != "":
+		return because(plan.WaitBudget, "no more machines are given up until the cloud grants the last: %s", b.refusal)
+	case b.atRisk >= b.riskLimit:
+		return because(plan.WaitBudget, "unreserved GPUs may not come back, so only %d may be handed back at a time (rollout.maxAtRisk)", b.riskLimit)
+	case b.used >= b.limit && !b.jobs[job]:
+		return because(plan.WaitBudget, "the pool's disruption budget of %d is in use (rollout.maxUnavailable)", b.limit)
+	}
+	b.used, b.atRisk, b.jobs[job] = b.used+1, b.atRisk+1, job != ""
+	return obstacle{}
+}
+
+var paused = because(plan.WaitBudget, "rollout.maxUnavailable is 0, which pauses replacements")

@@ -1,0 +1,221 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// A rollout replaces the machines of one pool that differ from its description.
+//
+// Until a machine of the new shape has come up, there is only the canary. Then
+// every old node is closed, and once the head has confirmed that, new nodes
+// open, so that no job starts on both kinds. Each old machine is replaced as it
+// empties. Nothing here depends on how the pool got into its present state, so
+// a revert is just another rollout.
+type rollout struct {
+	*planner
+	*group
+	budget
+	wanted []*machine
+	// old holds the wanted machines that the rollout is to replace.
+	old    []*machine
+	proven bool
+	canary *machine
+	// earlier is the template of the last proven shape, once it has been needed.
+	earlier *plan.Resource
+	// barred is why the rollout may not be worked on, and stall why it has
+	// stopped. Either reopens the old nodes.
+	barred, stall obstacle
+	// waits holds what keeps each machine from being replaced now.
+	waits map[*machine]obstacle
+}
+
+func (p *planner) planRollout(g *group) {
+	r := &rollout{planner: p, group: g, proven: p.prove(g), waits: map[*machine]obstacle{}}
+	r.wanted = slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool { return m.desired == nil })
+	r.budget = p.reckon(g, r.wanted, r.proven)
+	r.sort()
+	r.assess()
+	for _, m := range r.wanted {
+		if m.request != nil && m.actual != nil && m.actual.ID == p.requested[m.name] && !m.doomed() {
+			r.serve(m)
+		}
+	}
+	switch {
+	case p.mode >= repairing:
+	case !r.proven:
+		r.tryCanary()
+	case p.unknown == "":
+		r.roll()
+	}
+	r.admit()
+	r.write()
+}
+
+// sort finds the old machines. Those that were changed by hand count as old
+// unless replacing them could lose GPUs that nobody asked to risk.
+func (r *rollout) sort() {
+	for _, m := range r.wanted {
+		if len(m.stale) == 0 || m.doomed() || m.request != nil && m.actual.ID == r.requested[m.name] {
+			continue
+		}
+		switch drifted := r.replacementCause(r.group, m) == plan.Drift; {
+		case drifted && r.LeaveDrift:
+			r.waits[m] = reportedOnly
+		case drifted && r.template.Scarce:
+			r.waits[m] = because(plan.WaitDisruptive,
+				"it was changed outside muster, and its unreserved GPUs may not come back; undo that change, or run muster node replace %s %s", r.Cluster.Name, m.name)
+		default:
+			r.old = append(r.old, m)
+		}
+	}
+}
+
+func (r *rollout) assess() {
+	begun := r.ledger.Rolling[r.name] || slices.ContainsFunc(r.old, (*machine).closed)
+	switch {
+	case r.mode != full:
+		r.barred = because(plan.WaitFreeze, "edits are held back")
+	case r.template.Absent && (len(r.old) > 0 || !r.proven):
+		r.barred = because(plan.WaitStalled, "no machine is given up, since %s", r.template.Aliases["absent"])
+	case r.limit == 0:
+		r.barred = paused
+	case !begun && !r.Cluster.InMaintenance(r.Now):
+		r.barred = outsideWindow
+	case r.proven && r.stalled():
+		r.stall = because(plan.WaitStalled, "the rollout has stalled, and the old nodes are open: %s", r.budget.failure)
+	}
+}
+
+var outsideWindow = because(plan.WaitWindow, "no maintenance window is open")
+
+// serve replaces a machine that a person asked to have replaced.
+func (r *rollout) serve(m *machine) {
+	if m.request.Force && m.settled() && (r.unknown != "" || r.retired(m)) {
+		r.condemn(r.group, m, closedRequest)
+		return
+	}
+	m.close.Evict = m.close.Evict || m.request.Force
+	r.replace(m, closedRequest)
+}
+
+// replace closes a machine, and dooms it once it is empty and the budget allows.
+func (r *rollout) replace(m *machine, reason string) {
+	r.shut(m, reason)
+	_, out := r.ledger.Outages[m.name]
+	retired := r.retired(m)
+	if !retired && (m.close.Evict || !r.overstayed(m, r.Cluster.Pools[r.name].Rollout.DrainDeadline)) {
+		return
+	}
+	if head := r.planner.machines[r.Cluster.HeadName()]; head != nil && head.close.Final {
+		r.waits[m] = because(plan.WaitDependency, "needs the head, which is being replaced")
+		return
+	}
+	// One that is out of service already, or whose jobs were ended for it, has had its share.
+	if !out && !m.close.Evict {
+		if r.waits[m] = r.spend(r.ledger.Drains[m.name].Job); r.waits[m].code != "" {
+			return
+		}
+	}
+	if retired {
+		r.condemn(r.group, m, reason)
+	} else {
+		m.close.Evict = true
+	}
+}
+
+// roll works on the old machines of a pool whose new shape is proven.
+func (r *rollout) roll() {
+	stopped := cmp.Or(r.barred, r.stall)
+	// Broken machines get the budget first.
+	slices.SortStableFunc(r.old, func(a, b *machine) int { return compareBools(a.ready(), b.ready()) })
+	for _, m := range r.old {
+		switch {
+		case m.close.Reason == closedNew && r.mode == full && !r.template.Absent:
+			// It has never taken a job, so replacing it only brings capacity back.
+			r.replace(m, closedNew)
+		case stopped.code != "":
+			m.open()
+			r.waits[m] = stopped
+		default:
+			r.begin(m)
+			r.replace(m, closedRollout)
+		}
+	}
+}
+
+// begin notes that an edit is being rolled out. From then on the pool's mixed
+// shapes are not drift, and the rollout needs no maintenance window.
+func (r *rollout) begin(m *machine) {
+	if r.replacementCause(r.group, m) != plan.Drift {
+		r.ledger.Rolling[r.name] = true
+	}
+}
+
+// admit opens the machines that are as described, unless they must wait for the
+// old ones to close.
+func (r *rollout) admit() {
+	apart := !slices.ContainsFunc(r.group.machines, func(m *machine) bool {
+		old := m.desired == nil && m.closed() && r.ledger.Rolling[r.name] || m.desired != nil && len(m.stale) > 0 && (m.closed() || slices.Contains(r.old, m))
+		return old && m.rostered() && !m.actual.Stopped && !m.member.Close.Final && !m.acknowledged()
+	})
+	mayOpen := r.proven && (apart || r.unknown == "" && cmp.Or(r.barred, r.stall).code != "")
+	for _, m := range r.wanted {
+		switch outage := r.ledger.Outages[m.name]; {
+		case m.actual == nil || m.doomed() || m.request != nil && m.actual.ID == r.requested[m.name]:
+		case r.mode >= repairing:
+			if outage.Canary && !m.rostered() {
+				r.shut(m, closedNew)
+			} else if m.close.Reason == closedRequest {
+				m.open()
+			}
+		case len(m.stale) > 0:
+			if !slices.Contains(r.old, m) {
+				m.open()
+			}
+		case mayOpen:
+			m.open()
+		case !m.rostered():
+			r.shut(m, closedNew)
+		}
+		if m.ready() && !m.closed() {
+			delete(r.ledger.Outages, m.name)
+		}
+	}
+	if r.mode < repairing && r.proven && !slices.ContainsFunc(r.wanted, func(m *machine) bool { return len(m.stale) > 0 }) {
+		delete(r.ledger.Rolling, r.name)
+	}
+}
+
+// write adds the pool's changes and warnings.
+func (r *rollout) write() {
+	replacing := false
+	for _, m := range r.wanted {
+		if m.actual == nil {
+			r.bring(m, r.shapeFor(m))
+			continue
+		}
+		if !m.doomed() {
+			r.amend(m.desired, m.actual)
+		}
+		if cause := r.replacementCause(r.group, m); m.doomed() || m.request != nil && m.actual.ID == r.requested[m.name] || len(m.stale) > 0 && r.mode < repairing {
+			replacing = true
+			r.disturb(m, cause, cmp.Or(r.waits[m], r.barred))
+		}
+	}
+	path := "pools." + r.name
+	if replacing && r.template.Scarce {
+		r.find(plan.Warn, "unreserved-gpus", path,
+			"the machines of pool %s have no reservation, so the GPUs of one that is replaced may not come back; muster hands back %d at a time, and stops if the cloud does not grant one again",
+			r.name, r.riskLimit)
+	}
+	if r.template.Absent && len(r.old) > 0 {
+		r.find(plan.Warn, "cannot-replace", path, "the machines of pool %s are left as they are, since %s", r.name, r.template.Aliases["absent"])
+	}
+	open := func(m *machine) bool { return m.actual != nil && !m.closed() }
+	if slices.ContainsFunc(r.old, open) && slices.ContainsFunc(r.wanted, func(m *machine) bool { return m.fresh() && open(m) }) && r.unknown == "" {
+		r.find(plan.Warn, "mixed-pool", path, "old and new machines of pool %s are both open while its rollout is stopped, so a job may span both", r.name)
+	}
+}

@@ -1,0 +1,158 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// servicePatience is how long a new head or login node has to come up before
+// its last proven shape is brought back.
+const servicePatience = 15 * time.Minute
+
+// planService plans the head or the login node. There is one of each and it has
+// a fixed address, so a replacement cannot be tried beside it. One that fails is
+// undone instead.
+func (p *planner) planService(g *group) {
+	m := p.machines[g.template.Name]
+	proven := p.prove(g)
+	p.watchSuccessor(g, m, proven)
+	shape := p.ledger.Proven[g.name]
+	undone := !proven && shape.Failed == g.shape && m.request == nil
+	described, differs := m.desired, m.stale
+	if undone || !proven && (p.mode != full || g.template.Absent) {
+		if earlier := p.fallback(g); earlier != nil {
+			m.want(earlier)
+		}
+	}
+	if m.actual == nil {
+		p.bring(m, obstacle{})
+		return
+	}
+	asked := m.request != nil && m.actual.ID == p.requested[m.name]
+	cause := p.replacementCause(g, m)
+	hindrance := p.retireService(g, m, asked, cause)
+	if !m.doomed() {
+		p.amend(m.desired, m.actual)
+	}
+	switch {
+	case m.doomed() || asked || len(m.stale) > 0 && p.mode < repairing:
+		p.disturb(m, cause, hindrance)
+		p.warnOfOutage(g)
+	case len(differs) > 0 && p.mode < repairing:
+		m.desired, m.stale = described, differs
+		if hindrance = because(plan.WaitStalled, "it is not given up, since %s", g.template.Aliases["absent"]); undone {
+			hindrance = because(plan.WaitStalled, "the earlier machine was brought back, since %s; change the description, or try again with muster node replace %s %s",
+				shape.Failure, p.Cluster.Name, m.name)
+		}
+		p.disturb(m, plan.Changed, hindrance)
+	}
+}
+
+// watchSuccessor ends an outage, or gives up on the shape that prolongs it.
+func (p *planner) watchSuccessor(g *group, m *machine, proven bool) {
+	outage, out := p.ledger.Outages[m.name]
+	if !out {
+		return
+	}
+	if m.ready() && !m.doomed() && p.unknown == "" {
+		delete(p.ledger.Outages, m.name)
+		return
+	}
+	outage = p.follow(g, m, outage, m.desired)
+	shape, recorded := p.ledger.Proven[g.name]
+	if proven || !recorded || shape.Failed == g.shape || p.mode >= repairing {
+		return
+	}
+	switch {
+	case m.actual == nil && outage.Error != "":
+		shape.Failure = "the cloud did not grant the new one: " + outage.Error
+	case m.fresh() && m.node.Broken:
+		shape.Failure = "the new one failed: " + m.node.Problem
+	case m.fresh() && p.overdue(m) && (g.name == string(wire.RoleHead) || p.unknown == ""):
+		shape.Failure = fmt.Sprintf("the new one was not ready after %s: %s", brief(servicePatience), cmp.Or(p.unknown, m.node.Problem))
+	default:
+		return
+	}
+	shape.Failed = g.shape
+	p.ledger.Proven[g.name] = shape
+	p.abandon(m, shape.Failure)
+}
+
+func (p *planner) overdue(m *machine) bool {
+	return p.Now.Sub(p.ledger.Outages[m.name].Since) >= servicePatience && p.Now.Sub(m.actual.Created) >= servicePatience
+}
+
+// retireService takes the head or the login node toward its deletion, if it is
+// to be replaced, and says what that waits for.
+func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cause) obstacle {
+	head := g.name == string(wire.RoleHead)
+	if head && m.doomed() && !m.close.Evict && m.acknowledged() && m.node.Ack.Lapsed {
+		// The head waited in vain and runs the scheduler again, so it is asked afresh.
+		m.open()
+		delete(p.ledger.Outages, m.name)
+	}
+	_, out := p.ledger.Outages[m.name]
+	// A head that has never reported has never run the scheduler.
+	unproven := (out || !p.worked) && (p.Report == nil || p.Report.InstanceID != m.actual.ID) || out && p.unknown != "" && p.overdue(m)
+	switch {
+	case m.doomed():
+	case !asked && p.mode >= repairing && m.close.Reason != closedRequest:
+		return obstacle{}
+	case !asked && (len(m.stale) == 0 || p.mode >= repairing):
+		m.open()
+		return obstacle{}
+	case !asked && cause == plan.Drift && p.LeaveDrift:
+		m.open()
+		return reportedOnly
+	case !asked && !out && (p.mode == frozen || !p.Cluster.InMaintenance(p.Now)):
+		m.open()
+		return outsideWindow
+	case !m.settled():
+		return because(plan.WaitOperation, "%s", m.actual.Busy)
+	case m.actual.Stopped || head && unproven || asked && m.request.Force && (p.unknown != "" || len(m.jobs) > 0):
+		p.condemn(g, m, closedRequest)
+		m.close.Evict = true
+	case p.unknown != "" && !m.closed():
+		return because(plan.WaitHead, "%s; if the machine is beyond mending, run muster node replace %s %s --force", p.unknown, p.Cluster.Name, m.name)
+	case !head && p.machines[p.Cluster.HeadName()].close.Final:
+		return because(plan.WaitDependency, "needs the head, which is being replaced")
+	default:
+		reason := closedRollout
+		if asked {
+			reason = closedRequest
+		}
+		if p.shut(m, reason); p.retired(m) {
+			p.condemn(g, m, reason)
+		}
+	}
+	if asked && m.request.Force && m.doomed() && p.silence != "" {
+		m.close.Evict = true
+	}
+	// The acknowledgement lapses, so an old one will not do.
+	stopped := m.acknowledged() && m.node.Ack.Stopped && p.Now.Sub(p.Report.Time) < wire.HeadPause/2
+	if head && m.doomed() && !m.close.Evict && !stopped && !m.actual.Stopped {
+		return because(plan.WaitClosing, "the head is saving the scheduler's state")
+	}
+	return obstacle{}
+}
+
+func (p *planner) warnOfOutage(g *group) {
+	if !p.worked {
+		return
+	}
+	if g.name == string(wire.RoleLogin) {
+		p.find(plan.Warn, "login-outage", "login",
+			"replacing the login node ends its SSH sessions and loses its boot disk; it waits for the interactive jobs that were started from it, and keeps its addresses and host key")
+		return
+	}
+	home := ""
+	if p.orders.Mounts["/home"].FromHead {
+		home = ", and /home, which the head serves, hangs until it is back"
+	}
+	p.find(plan.Warn, "head-outage", "head",
+		"the controller is away while the head is replaced: running jobs and the queue are kept, but job steps that start in those minutes may fail%s", home)
+}

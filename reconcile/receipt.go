@@ -1,0 +1,157 @@
+package reconcile
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/reconcile/internal/planner"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+const maxReason = 200
+
+// weigh checks a request against the cluster, and says what it would touch.
+func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request, plan.Receipt, error) {
+	filed := store.Request{Request: request}
+	receipt := plan.Receipt{Version: plan.Version, Cluster: v.name, Request: request, Jobs: []plan.Job{}, Warnings: []string{}}
+	var err error
+	switch {
+	case v.unknown != nil:
+		err = v.unknown
+	case v.record == nil && v.described == nil:
+		err = fmt.Errorf("the config of cluster %s cannot be read, and the store has no record of it; see muster validate", v.name)
+	case v.ledger.Ended():
+		err = refuse("cluster %s is %s; make a new one from it with muster clone %[1]s", v.name, strings.ToLower(string(v.ledger.Phase)))
+	case v.orders == nil || !v.has(plan.Machine):
+		err = refuse("cluster %s has no machines yet; run muster apply %[1]s", v.name)
+	case len(request.Reason) > maxReason || strings.ContainsFunc(request.Reason, unicode.IsControl):
+		err = fmt.Errorf("a reason is one line of up to %d bytes", maxReason)
+	case request.Verb == plan.VerbCancel:
+		receipt.Jobs, receipt.JobsUnknown, err = v.jobsNamed(request.Jobs)
+	default:
+		if filed.Nodes, filed.Instances, err = v.subjects(request); err == nil {
+			spared := request.Verb != plan.VerbRestart && !request.Force
+			receipt.Request.Nodes = filed.Nodes
+			receipt.Jobs, receipt.JobsUnknown = v.jobsOn(filed.Nodes, spared && request.Verb != plan.VerbCordon && request.Verb != plan.VerbUncordon)
+			receipt.Warnings = append(receipt.Warnings, r.stakes(o, v, filed.Request)...)
+		}
+	}
+	return filed, receipt, err
+}
+
+// subjects returns the machines that a request is for, and their instance IDs.
+func (v *view) subjects(request plan.Request) ([]string, map[string]string, error) {
+	if !slices.Contains([]plan.Verb{plan.VerbCordon, plan.VerbDrain, plan.VerbUncordon, plan.VerbReplace, plan.VerbRestart}, request.Verb) {
+		return nil, nil, fmt.Errorf("there is no request %q", request.Verb)
+	}
+	names, instances := slices.Clone(request.Nodes), map[string]string{}
+	every := request.Verb == plan.VerbRestart && len(names) == 0
+	for _, machine := range v.actual {
+		named := slices.Contains(request.Nodes, machine.Name)
+		switch {
+		case machine.Kind != plan.Machine:
+		case named && machine.Pool == "" && request.Verb != plan.VerbReplace && request.Verb != plan.VerbRestart:
+			return nil, nil, refuse("%s runs no jobs, so there is nothing to %s; name a worker", machine.Name, request.Verb)
+		case named:
+			instances[machine.Name] = machine.ID
+		case every && (request.All || machine.Pool != ""):
+			names, instances[machine.Name] = append(names, machine.Name), machine.ID
+		}
+	}
+	for _, name := range names {
+		if instances[name] == "" {
+			return nil, nil, fmt.Errorf("cluster %s has no machine %s; see muster nodes %[1]s", v.name, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, nil, refuse("there is no machine to %s in cluster %s", request.Verb, v.name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), instances, nil
+}
+
+// queue returns the scheduler's jobs, or why they are not known.
+func (v *view) queue() ([]wire.Job, string) {
+	if silence := planner.Silence(v.report, v.head(), time.Now()); silence != "" {
+		return nil, silence
+	}
+	return v.report.Jobs, v.report.Unknown
+}
+
+// jobsOn returns the jobs that run on some machines, or were started from them
+// and would die with them.
+func (v *view) jobsOn(machines []string, awaited bool) ([]plan.Job, string) {
+	hit := map[string]bool{}
+	for _, name := range machines {
+		hit[name] = true
+	}
+	jobs := []plan.Job{}
+	all, unknown := v.queue()
+	for _, job := range all {
+		if job.State != "pending" && (hit[job.From] || slices.ContainsFunc(job.Nodes, func(node string) bool { return hit[node] })) {
+			jobs = append(jobs, touched(job, awaited))
+		}
+	}
+	return jobs, unknown
+}
+
+var jobID = regexp.MustCompile(`^[0-9]+([_+][0-9]+)?$`)
+
+// jobsNamed returns the jobs that some IDs stand for. That of an array stands
+// for all of its tasks.
+func (v *view) jobsNamed(ids []string) ([]plan.Job, string, error) {
+	jobs := []plan.Job{}
+	if len(ids) == 0 {
+		return jobs, "", fmt.Errorf("name a job; see muster jobs %s", v.name)
+	}
+	all, unknown := v.queue()
+	for _, id := range ids {
+		if !jobID.MatchString(id) {
+			return jobs, "", fmt.Errorf("%q is not a job's ID; see muster jobs %s", id, v.name)
+		}
+		found := len(jobs)
+		array, _, task := strings.Cut(id, "_")
+		for _, job := range all {
+			if job.ID == id || strings.HasPrefix(job.ID, id+"_") || strings.HasPrefix(job.ID, id+"+") {
+				jobs = append(jobs, touched(job, false))
+			} else if task && strings.HasPrefix(job.ID, array+"_[") {
+				// The tasks that wait are listed as one.
+				job.ID = id
+				jobs = append(jobs, touched(job, false))
+			}
+		}
+		if len(jobs) == found && unknown == "" {
+			return jobs, "", fmt.Errorf("cluster %s has no unfinished job %s; see muster jobs %[1]s", v.name, id)
+		}
+	}
+	return jobs, unknown, nil
+}
+
+// stakes says what a request risks besides jobs.
+func (r *run) stakes(o observation, v *view, request plan.Request) (warnings []string) {
+	spec := v.spec()
+	if slices.Contains(request.Nodes, spec.HeadName()) {
+		warnings = append(warnings, "the controller is away meanwhile: the queue is kept, but job steps that start in those minutes may fail")
+	}
+	if slices.Contains(request.Nodes, spec.LoginName()) {
+		warnings = append(warnings, "the login node's SSH sessions end")
+	}
+	if request.Verb != plan.VerbReplace {
+		return warnings
+	}
+	for _, template := range r.Provider.Expand(*spec, o.inventory) {
+		hit := slices.ContainsFunc(v.actual, func(m plan.Resource) bool {
+			return m.Kind == plan.Machine && m.Pool == template.Pool && slices.Contains(request.Nodes, m.Name)
+		})
+		if template.Scarce && template.Pool != "" && hit {
+			warnings = append(warnings, fmt.Sprintf("pool %s has no reservation, so the GPUs of a machine that is replaced may not come back", template.Pool))
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,48 @@
+package reconcile
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/muster-hpc/muster/providers"
+	"github.com/muster-hpc/muster/reconcile/internal/planner"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// checkSteps is a second opinion on the planner, and shares none of its logic.
+// No pass destroys data. A machine goes only if the orders, which are written
+// first, have doomed that very instance, and is reset only for a request.
+func (v *view) checkSteps(steps []plan.Change) error {
+	doomed, filed := map[string]string{}, map[string]bool{}
+	if orders := cmp.Or(v.work.Orders, v.orders); orders != nil && len(steps) > 0 {
+		for _, member := range orders.Roster {
+			if member.Close.Final {
+				doomed[member.Name] = member.InstanceID
+			}
+		}
+	}
+	for _, request := range v.requests {
+		filed[request.ID] = true
+	}
+	for _, c := range steps {
+		allowed := false
+		switch removes := c.Action == plan.Delete || c.Action == plan.Replace; {
+		case planner.Ordered(c):
+			allowed = true
+		case c.Kind == plan.Volume:
+			allowed = !removes
+		case c.Kind == plan.Machine && removes:
+			allowed = c.Actual != nil && doomed[c.Name] == c.Actual.ID
+		case c.Token != "":
+			allowed = filed[c.Token]
+		case removes:
+			allowed = c.Action == plan.Delete && (c.Kind == plan.Firewall || c.Kind == plan.Address || !v.has(plan.Machine))
+		default:
+			allowed = c.Disruption == plan.None
+		}
+		if !allowed {
+			return fmt.Errorf("%w: the plan would %s %s %s without the right to", providers.ErrRefused, c.Action, c.Kind, c.Name)
+		}
+	}
+	return nil
+}
