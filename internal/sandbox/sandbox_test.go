@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/internal/sandbox/hollow"
 	"github.com/muster-hpc/muster/internal/sandbox/programs"
 )
 
@@ -103,6 +104,14 @@ func TestDirectoryServesOneSandboxAtATime(t *testing.T) {
 	if info, err := control.New(second.URL).Info(t.Context()); err != nil || info.Machines != Hollow {
 		t.Errorf("resumed as %+v, %v", info, err)
 	}
+}
+
+func TestHollowMachinesAnswerForTheirJobs(t *testing.T) {
+	s, err := Start(Options{Dir: t.TempDir(), Machines: Hollow})
+	must(t, err)
+	defer s.Close()
+	_, err = hollow.NewClient(s.URL, "lab").Jobs(t.Context())
+	refused(t, err, `no head of a cluster "lab" has booted`)
 }
 
 func TestHollowMachinesStandInOnlyUnasked(t *testing.T) {

@@ -188,6 +188,9 @@ func TestRealMachinesEndWithTheServerAndBootWithIt(t *testing.T) {
 	url = up(t, options).URL
 	booted(3)
 
+	compute(t, url, http.MethodPost, "zones/us-central1-a/instances/solo/reset", "")
+	booted(4)
+
 	crash(t, dir)
 	eventually(t, "the machine ends with the server", func() bool { return processes(marker) == 0 })
 	down(t, dir, false)

@@ -12,8 +12,12 @@ import (
 // absent marks a desired resource whose image, reservation or borrowed self is
 // not there. Nothing is absent from a project that was not read.
 func (e expansion) absent(r *plan.Resource, format string, args ...any) {
-	if e.survey.taken != nil {
-		r.Absent, r.Aliases = true, map[string]string{"absent": fmt.Sprintf(format, args...)}
+	if e.survey.taken == nil {
+		return
+	}
+	reason := fmt.Sprintf(format, args...)
+	if r.Absent, r.Aliases = true, map[string]string{"absent": reason}; r.Borrowed {
+		r.Busy = reason
 	}
 }
 

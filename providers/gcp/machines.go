@@ -38,7 +38,7 @@ func (e expansion) expandMachines() []plan.Resource {
 	resources := []plan.Resource{head, login}
 	for _, name := range slices.Sorted(maps.Keys(e.Pools)) {
 		template := e.machine(wire.RoleWorker, name, e.Pools[name], "")
-		template.Path, template.Pool = "pools."+name, name
+		template.Path = "pools." + name
 		template.Busy = e.survey.running[tag(*e.bulkID(name))]
 		resources = append(resources, template)
 	}
@@ -51,7 +51,7 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 		headAddress: e.find(e.address(e.HeadName())).Address, address: e.find(e.address(name)).Address,
 	}
 	r := plan.Resource{
-		Ref: e.zonal(plan.Machine, name), Fields: machineFields(shape),
+		Ref: e.zonal(plan.Machine, name), Pool: pool, Fields: machineFields(shape),
 		Needs:   []plan.Ref{e.subnet(), e.internal(), e.address(e.HeadName())},
 		InPlace: map[string]plan.Disruption{"labels": plan.None, externalField: plan.None, tagsField: plan.None},
 		Scarce:  e.MachineTypes[shape.MachineType].GPUs > 0 && shape.Capacity.Model != schema.ModelReservation,
@@ -67,7 +67,7 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 			r.Needs = append(r.Needs, e.volume(key))
 		}
 	}
-	if reason := cmp.Or(e.unusableImage(shape), e.unusableReservation(shape)); reason != "" {
+	if reason := cmp.Or(e.unusableImage(e.nextImage(r), shape), e.unusableReservation(shape)); reason != "" {
 		e.absent(&r, "%s", reason)
 	}
 	r.Native, r.Batched = recipe, recipe.inBulk()

@@ -103,6 +103,10 @@ func TestAReplacementThatCannotBeMadeIsKnownBeforehand(t *testing.T) {
 		}
 	}
 
+	// A family in use is judged by the image that its machines run.
+	w.says(w.desired(withPool(func(p *schema.Pool) { p.BootDisk.SizeGiB = 5 }), plan.Machine, worker).Aliases["absent"],
+		"images/debian-12-v20261001 needs a boot disk of at least 10 GiB")
+
 	// An image that cannot be read is unknown, and is not asked for if nothing needs it.
 	w.ok(w.control.Inject(t.Context(), control.Fault{Path: "/images/", Status: http.StatusConflict}))
 	w.ok(w.control.ResetCalls(t.Context()))

@@ -70,8 +70,9 @@ func TestWhatCannotBeBorrowedSaysWhy(t *testing.T) {
 		test.edit(&c)
 		r := w.desired(c, test.kind, test.name)
 		w.says(r.Aliases["absent"], test.absent)
-		w.says(r.Busy, test.refused)
-		if !r.Borrowed || r.Absent != (test.absent != "") || r.Address != "" || r.Aliases["refused"] != r.Busy {
+		w.says(r.Busy, test.absent+test.refused)
+		w.says(r.Aliases["refused"], test.refused)
+		if !r.Borrowed || r.Absent != (test.absent != "") || r.Address != "" {
 			t.Errorf("%s %s is %+v", test.kind, test.name, r)
 		}
 	}

@@ -54,7 +54,7 @@ func (s *survey) readImages(ctx context.Context) {
 	for _, c := range s.sites {
 		e := expansion{site: c, survey: s, actual: s.owned[c.Name]}
 		for _, desired := range e.expandMachines() {
-			path := desired.Fields["image"]
+			path := e.nextImage(desired)
 			if path == "" || !slices.ContainsFunc(e.actual, func(actual plan.Resource) bool { return replaces(desired, actual) }) {
 				continue
 			}
@@ -70,9 +70,26 @@ func (s *survey) readImages(ctx context.Context) {
 	}
 }
 
+// kin reports whether an actual machine is the desired one, or of the template's pool.
+func kin(desired, actual plan.Resource) bool {
+	return actual.Kind == plan.Machine && actual.Pool == desired.Pool && (desired.Pool != "" || actual.Name == desired.Name)
+}
+
+// nextImage returns the image that a replacement would boot. A family that is
+// in use stays pinned, to an image that may have been deleted since.
+func (e expansion) nextImage(desired plan.Resource) string {
+	path := desired.Fields["image"]
+	for _, actual := range e.actual {
+		if kin(desired, actual) && actual.Fields["image"] == path && actual.Aliases["image"] != "" {
+			return actual.Aliases["image"]
+		}
+	}
+	return path
+}
+
 // replaces reports whether a desired machine, or template, must replace an actual one.
 func replaces(desired, actual plan.Resource) bool {
-	if actual.Kind != plan.Machine || actual.Pool != desired.Pool || desired.Pool == "" && actual.Name != desired.Name {
+	if !kin(desired, actual) {
 		return false
 	}
 	for _, fields := range []map[string]string{desired.Fields, actual.Fields} {
@@ -87,24 +104,24 @@ func replaces(desired, actual plan.Resource) bool {
 }
 
 // unusableImage says why a machine cannot boot its image, as far as that was read.
-func (e expansion) unusableImage(shape schema.Pool) string {
-	found, read := e.survey.lookups[shape.Image]
+func (e expansion) unusableImage(path string, shape schema.Pool) string {
+	found, read := e.survey.lookups[path]
 	image := found.image
 	arch := map[string]string{"X86_64": "amd64", "ARM64": "arm64"}[image.GetArchitecture()]
 	switch state, want := image.GetDeprecated().GetState(), e.MachineTypes[shape.MachineType].Arch; {
 	case !read:
 	case hasStatus(found.err, http.StatusNotFound):
-		return fmt.Sprintf("image %s does not exist", shape.Image)
+		return fmt.Sprintf("image %s does not exist", path)
 	case found.err != nil:
-		return fmt.Sprintf("image %s cannot be read: %v", shape.Image, found.err)
+		return fmt.Sprintf("image %s cannot be read: %v", path, found.err)
 	case state == "OBSOLETE" || state == "DELETED":
-		return fmt.Sprintf("image %s is %s", shape.Image, state)
+		return fmt.Sprintf("image %s is %s", path, state)
 	case image.GetStatus() != "READY":
-		return fmt.Sprintf("image %s is %s", shape.Image, image.GetStatus())
+		return fmt.Sprintf("image %s is %s", path, image.GetStatus())
 	case arch != "" && want != "" && arch != want:
-		return fmt.Sprintf("image %s is for %s, and %s is %s", shape.Image, arch, shape.MachineType, want)
+		return fmt.Sprintf("image %s is for %s, and %s is %s", path, arch, shape.MachineType, want)
 	case image.GetDiskSizeGb() > shape.BootDisk.SizeGiB:
-		return fmt.Sprintf("image %s needs a boot disk of at least %d GiB", shape.Image, image.GetDiskSizeGb())
+		return fmt.Sprintf("image %s needs a boot disk of at least %d GiB", path, image.GetDiskSizeGb())
 	}
 	return ""
 }
