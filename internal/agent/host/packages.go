@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -24,9 +25,12 @@ const (
 	policy      = "#!/bin/sh\n# muster is installing packages, and starts their daemons itself.\nexit 101\n"
 )
 
+// installer is held by the one goroutine that runs apt.
+var installer sync.Mutex
+
 // Install installs the Debian or Ubuntu package of each program that the
 // machine lacks, and starts none of their services. It calls busy first if
-// there is anything to do.
+// there is anything to do. A caller that lacks nothing never waits for another.
 func Install(ctx context.Context, packageOf map[string]string, busy func(string)) error {
 	var programs, packages []string
 	for _, program := range slices.Sorted(maps.Keys(packageOf)) {
@@ -37,6 +41,13 @@ func Install(ctx context.Context, packageOf map[string]string, busy func(string)
 	if len(programs) == 0 && !exists(installing) {
 		return nil
 	}
+	if !installer.TryLock() {
+		if len(programs) == 0 {
+			return nil
+		}
+		installer.Lock()
+	}
+	defer installer.Unlock()
 	if !Has("apt-get") {
 		return fmt.Errorf("the image lacks %s, and muster installs packages only with apt; use a Debian or Ubuntu image, or one that has them", strings.Join(programs, ", "))
 	}

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/host"
@@ -20,8 +21,14 @@ import (
 
 // choose makes the next layout the good one, if Slurm accepts it, and reports
 // whether the good one changed. It can do so and still return an error, when
-// only the fallback was accepted.
+// only the fallback was accepted or accounting is not yet as ordered.
 func (c *Controller) choose(ctx context.Context, orders *wire.Orders) (changed bool, err error) {
+	orders, accountingErr := c.withAccounting(ctx, orders)
+	changed, err = c.advance(ctx, orders)
+	return changed, cmp.Or(err, accountingErr)
+}
+
+func (c *Controller) advance(ctx context.Context, orders *wire.Orders) (changed bool, err error) {
 	var now *snapshot
 	if c.state.Good != nil {
 		now, _ = c.read(ctx) // Observe reports a failure. Here it means that nothing is removed.
@@ -51,7 +58,7 @@ func (c *Controller) vet(ctx context.Context, next *layout, now *snapshot) error
 		return nil
 	}
 	extra := parseExtra(next.ExtraConf)
-	if err := cmp.Or(extra.check(c.fixed("")), next.checkScripts(extra), next.checkFeatures()); err != nil {
+	if err := cmp.Or(extra.check(c.fixed("")), next.checkScripts(extra), next.checkFeatures(), c.checkAccounting(next.Accounting, extra)); err != nil {
 		return fmt.Errorf("%w: %w", head.ErrRejected, err)
 	}
 	if c.state.Good != nil {
@@ -112,11 +119,18 @@ func (c *Controller) keepsState(next *layout) error {
 }
 
 // retreat goes back to the extra text that last ran, when the controller will
-// not start with one that passed its trial. It reports whether it did.
+// not start with one that passed its trial, and failing that does without
+// accounting for a while. It reports whether it did either.
 func (c *Controller) retreat(cause error) bool {
 	good := c.state.Good
-	if !errors.Is(cause, host.ErrStopping) || good.ExtraConf == c.state.Proven {
+	if !errors.Is(cause, host.ErrStopping) || good.ExtraConf == c.state.Proven && good.Accounting == nil {
 		return false
+	}
+	if good.ExtraConf == c.state.Proven {
+		// With slurmdbd down, the controller needs its saved copy of the accounts.
+		database.failure, database.failedAt = fmt.Errorf("accounting is off for now, since with it %w", cause), time.Now()
+		good.Accounting = nil
+		return true
 	}
 	c.verdicts[good.ExtraConf] = fmt.Errorf("%w by Slurm: %w", head.ErrRejected, cause)
 	good.ExtraConf = c.state.Proven

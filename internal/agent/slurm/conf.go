@@ -110,7 +110,7 @@ func (c *Controller) render(l *layout, stateDir string) conf {
 		// is too low for RDMA.
 		common.WriteString("PropagateResourceLimitsExcept=MEMLOCK\n")
 	}
-	common.WriteString(l.nodeScripts(extra))
+	common.WriteString(l.nodeScripts(extra) + c.accountingLines(l.Accounting, extra))
 	plain, _ := l.declare(c.Cluster, false)
 	labelled, gres := l.declare(c.Cluster, true)
 

@@ -69,11 +69,15 @@ func (c *Controller) run(ctx context.Context, orders *wire.Orders) error {
 		}
 	}
 	c.Publish(conf.common)
-	if err := c.state.Good.matches(c.Cluster, now); err != nil {
+	err = c.state.Good.matches(c.Cluster, now)
+	if err == nil && database.stale {
+		err = errors.New("its users are not those of the accounting database")
+	}
+	if err != nil {
 		// Someone has changed the controller by hand, or it misread the file.
 		if time.Since(c.corrected) > time.Minute && c.survivable(ctx, conf.text(false)) == nil {
 			c.Log.Warn("restart slurmctld", "cause", err)
-			c.corrected = time.Now()
+			c.corrected, database.stale = time.Now(), false
 			return errors.Join(c.daemon.Stop(ctx), c.run(ctx, orders))
 		}
 		return unheeded{fmt.Errorf("slurm.conf is not in effect: %w", err)}

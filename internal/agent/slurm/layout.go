@@ -19,6 +19,8 @@ type layout struct {
 	ExtraConf  string               `json:"extraConf"`
 	// Scripts has the keys of slurm.conf for which the team has a script.
 	Scripts []string `json:"scripts,omitempty"`
+	// Accounting is nil while the controller uses no database.
+	Accounting *accounted `json:"accounting,omitempty"`
 	// HeadLeaving is set while the head has a closure.
 	HeadLeaving bool `json:"headLeaving,omitempty"`
 }
@@ -111,6 +113,9 @@ func (l *layout) next(orders *wire.Orders, now *snapshot, opened map[string]stri
 	}
 	next := &layout{Pools: map[string]pool{}, Partitions: map[string]partition{}, ExtraConf: orders.ExtraConf}
 	next.Scripts = scriptsInUse(orders.Scripts)
+	if orders.Accounting != nil {
+		next.Accounting = &accounted{HalfLifeMinutes: orders.Accounting.HalfLifeMinutes}
+	}
 	next.HeadLeaving = slices.ContainsFunc(orders.Roster, func(m wire.Member) bool {
 		return m.Role == wire.RoleHead && m.Close != wire.Closure{}
 	})
@@ -204,13 +209,17 @@ func (p pool) vacant(cluster, name string, now *snapshot) bool {
 	return true
 }
 
-// fallback returns orders with the partitions, extra text and scripts of the
-// last good layout, so that machines can still join while the newer ones are
-// refused. Before there is a good layout, it only drops the extra text.
+// fallback returns orders with the partitions, extra text, scripts and accounting
+// of the last good layout, so that machines can still join while the newer ones
+// are refused. Before there is a good layout, it only drops the extra text.
 func (l *layout) fallback(orders *wire.Orders) *wire.Orders {
 	safe := *orders
 	safe.ExtraConf = ""
 	if l != nil {
+		safe.Accounting = nil
+		if l.Accounting != nil {
+			safe.Accounting = &wire.Accounting{HalfLifeMinutes: l.Accounting.HalfLifeMinutes}
+		}
 		safe.Scripts = l.keepScripts(orders.Scripts)
 		safe.ExtraConf, safe.Partitions = l.ExtraConf, map[string]wire.Partition{}
 		for name, p := range l.Partitions {
