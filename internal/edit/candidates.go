@@ -18,7 +18,7 @@ import (
 // costs one load.
 const maxInputs = 8
 
-// A file is one of the cluster's own, which an edit may touch.
+// A file is one that an edit may touch.
 type file struct {
 	// actual is where it is stored, and names are the paths that lead there.
 	actual string
@@ -40,31 +40,19 @@ type draft struct {
 // first. If all that is there are links, it returns a file to add.
 func (e *editor) ownFiles() []*file {
 	dir := "clusters/" + e.Cluster
-	actualDir, ok := e.tree.resolve(dir)
+	actualDir, ok := e.resolve(dir)
 	if !ok {
 		return nil
 	}
-	for other := range e.before.Sources {
-		if actual, _ := e.tree.resolve("clusters/" + other); other != e.Cluster && actual == actualDir {
+	for other := range e.config.Sources {
+		if actual, _ := e.resolve("clusters/" + other); other != e.Cluster && actual == actualDir {
 			return nil
 		}
 	}
-	names := map[string][]string{}
-	for _, name := range slices.Sorted(maps.Keys(e.files)) {
-		if actual, ok := e.tree.resolve(name); ok && path.Dir(actual) == actualDir && path.Ext(actual) == ".cue" {
-			names[actual] = append(names[actual], name)
-		}
-	}
-	var own []*file
-	for _, actual := range slices.Sorted(maps.Keys(names)) {
-		f := &file{actual: actual, names: names[actual], text: cuefile.Text(e.files[names[actual][0]])}
-		var err error
-		if f.syntax, err = parser.ParseFile(actual, f.text, parser.ParseComments); err != nil || f.syntax.PackageName() != "clusters" {
-			continue
-		}
-		if own = append(own, f); path.Base(actual) == "cluster.cue" {
-			own[0], own[len(own)-1] = f, own[0]
-		}
+	own := e.parsed(func(actual string) bool { return path.Dir(actual) == actualDir })
+	own = slices.DeleteFunc(own, func(f *file) bool { return f.syntax.PackageName() != "clusters" })
+	if i := slices.IndexFunc(own, func(f *file) bool { return path.Base(f.actual) == "cluster.cue" }); i > 0 {
+		own[0], own[i] = own[i], own[0]
 	}
 	const added = "/overrides.cue"
 	if _, taken := e.files[dir+added]; len(own) == 0 && !taken {
@@ -73,45 +61,57 @@ func (e *editor) ownFiles() []*file {
 	return own
 }
 
+// parsed returns the CUE files that are stored at the chosen paths, and can be read.
+func (s *session) parsed(chosen func(actual string) bool) []*file {
+	names := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(s.files)) {
+		if actual, ok := s.resolve(name); ok && path.Ext(actual) == ".cue" && chosen(actual) {
+			names[actual] = append(names[actual], name)
+		}
+	}
+	var files []*file
+	for _, actual := range slices.Sorted(maps.Keys(names)) {
+		f := &file{actual: actual, names: names[actual], text: cuefile.Text(s.files[names[actual][0]])}
+		var err error
+		if f.syntax, err = parser.ParseFile(actual, f.text, parser.ParseComments); err == nil {
+			files = append(files, f)
+		}
+	}
+	return files
+}
+
 func (e *editor) fullPath() []string { return append([]string{"cluster"}, e.Path...) }
 
 // candidates returns the edits to try, the plainest first. They are the same
 // ones, in the same order, for any value.
 func (e *editor) candidates(own []*file, value string) []candidate {
+	if e.Value == nil {
+		return e.removals(own)
+	}
 	return slices.Concat(e.replacements(own, value), e.overrides(own, value), e.inputs(own, value))
 }
 
 // replacements change the value wherever the cluster's own files spell it out.
 // A different value there is under an if, for another case, and is left alone.
 func (e *editor) replacements(own []*file, value string) []candidate {
-	var plain, all candidate
+	var c candidate
 	for _, f := range own {
-		var same, every []splice
+		var same []splice
 		descend(f.syntax, e.fullPath(), false, func(n ast.Node, rest []string, _ bool) {
 			for _, lit := range literals(n) {
-				if len(rest) > 0 {
-					continue
-				}
-				if every = append(every, over(lit, value)); e.isOld(lit) {
+				if len(rest) == 0 && e.isOld(lit) {
 					same = append(same, over(lit, value))
 				}
 			}
 		})
 		if len(same) > 0 {
-			plain = append(plain, draft{f, same})
-		}
-		if len(every) > 0 {
-			all = append(all, draft{f, every})
+			c = append(c, draft{f, same})
 		}
 	}
-	switch {
-	case len(plain) > 0:
-		return []candidate{plain}
-	case len(all) > 0 && e.Loaded != nil:
-		// The old value may be spelt otherwise than it loads.
-		return []candidate{all}
+	if len(c) == 0 {
+		return nil
 	}
-	return nil
+	return []candidate{c}
 }
 
 // overrides add the field: inside the closest braces that the cluster's own
@@ -198,5 +198,8 @@ func (e *editor) isField(labels []string) bool {
 
 func (e *editor) isOld(lit ast.Expr) bool {
 	value, ok := valueOf(lit)
+	if text, isText := value.(string); isText && e.Respell != nil {
+		value = e.Respell(text)
+	}
 	return ok && value == e.fields[key(e.Path)]
 }

@@ -244,23 +244,22 @@ func TestUnknownNamesGetAGuess(t *testing.T) {
 func TestOtherKindsOfField(t *testing.T) {
 	const image = "projects/acme-ml/global/images/"
 	for name, c := range map[string]struct {
-		req Request
-		own string
+		setting Setting
+		own     string
 	}{
-		"a new label": {Request{Path: []string{"pools", "gpu", "labels", "cost-centre"}, Value: "ml"},
+		"a new label": {Setting{Path: []string{"pools", "gpu", "labels", "cost-centre"}, Value: "ml"},
 			`cluster: pools: gpu: {size: 2‹›«, labels: "cost-centre": "ml"»}`},
-		"a respelt image": {Request{Path: []string{"pools", "gpu", "image"}, Value: "new", Loaded: image + "new"},
-			`cluster: pools: gpu: {size: 2, image: ‹"old"›«"new"»}`},
-		"text that looks like CUE": {Request{Path: []string{"slurm", "extraConf"}, Value: "# \\(x)\"}\n# y"},
+		"a respelt image": {Setting{Path: []string{"pools", "gpu", "image"}, Value: image + "new", Respell: func(name string) string { return image + name }},
+			`cluster: pools: gpu: {size: 2, image: ‹"old"›«"` + image + `new"»}`},
+		"text that looks like CUE": {Setting{Path: []string{"slurm", "extraConf"}, Value: "# \\(x)\"}\n# y"},
 			plainPool + `cluster: slurm: extraConf: ‹"""` + "\n\t# old\n\t" + `"""›«"# \\(x)\"}\n# y"»` + "\n"},
-		"a bool that muster defaults": {Request{Path: []string{"volumes", "data", "deletionProtection"}, Value: false},
+		"a bool that muster defaults": {Setting{Path: []string{"volumes", "data", "deletionProtection"}, Value: false},
 			plainPool + `cluster: volumes: data: {tier: "BASIC_HDD", sizeGiB: 1024, mountPath: "/data"‹›«, deletionProtection: false»}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			before, after := variants(c.own)
-			c.req.Cluster = "lab"
-			becomes(t, newRepo(t, files{labFile: before}), c.req, files{labFile: after})
+			becomes(t, newRepo(t, files{labFile: before}), Set("lab", "Edit", c.setting), files{labFile: after})
 		})
 	}
 }

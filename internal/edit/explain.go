@@ -18,7 +18,7 @@ import (
 
 // explain says why each candidate failed. It tells a value that the schema
 // denies from one that the team's CUE leaves no room for.
-func (e *editor) explain(ctx context.Context, own []*file, value string, failed []*trial) ([]plan.Finding, error) {
+func (e *editor) explain(ctx context.Context, own []*file, value string, failed []*trial) (refusal, error) {
 	first := slices.IndexFunc(failed, func(t *trial) bool { return len(t.denials) > 0 })
 	old, wasSet := spell(e.fields[key(e.Path)])
 	switch {
@@ -33,7 +33,7 @@ func (e *editor) explain(ctx context.Context, own []*file, value string, failed 
 		if !slices.ContainsFunc(failed[i].denials, e.concerns) {
 			continue
 		}
-		probe, err := e.try(ctx, c)
+		probe, err := e.try(ctx, c, e.goal())
 		if err != nil {
 			return nil, err
 		}
@@ -50,8 +50,8 @@ func (e *editor) concerns(f plan.Finding) bool {
 }
 
 // fixed explains a field that the team's CUE holds at its old value.
-func (e *editor) fixed(old, value string, conflict plan.Finding) []plan.Finding {
-	at := e.before.Sources[e.Cluster].Locate(e.field())
+func (e *editor) fixed(old, value string, conflict plan.Finding) refusal {
+	at := e.config.Sources[e.Cluster].Locate(e.field())
 	asDefault := fmt.Sprintf("*%s | %s", old, typeName(e.Value))
 	var written ast.Expr
 	e.eachField(at.File, func(f *ast.Field) {
@@ -90,7 +90,7 @@ func (e *editor) definition(reference ast.Expr) string {
 	var places []string
 	for _, file := range slices.Sorted(maps.Keys(e.files)) {
 		dir := path.Dir(file)
-		if _, isCluster := e.before.Sources[strings.TrimPrefix(dir, "clusters/")]; isCluster && dir != "clusters/"+e.Cluster || path.Ext(file) != ".cue" {
+		if _, isCluster := e.config.Sources[strings.TrimPrefix(dir, "clusters/")]; isCluster && dir != "clusters/"+e.Cluster || path.Ext(file) != ".cue" {
 			continue
 		}
 		e.eachField(file, func(f *ast.Field) {

@@ -6,11 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -61,8 +63,10 @@ func (c checkout) branches(ctx context.Context, remote string) (tips map[string]
 }
 
 const (
-	modeFile = "100644"
-	modeLink = "120000"
+	modeFile      = "100644"
+	modeLink      = "120000"
+	modeTree      = "040000"
+	modeSubmodule = "160000"
 )
 
 // A commitTree is the config root of a commit.
@@ -143,6 +147,23 @@ func (t *commitTree) read(ctx context.Context, actual string) ([]byte, error) {
 	return t.output(ctx, nil, "cat-file", "blob", t.entries[path.Join(t.root, actual)].id)
 }
 
+func (t *commitTree) list(actual string) ([]string, error) {
+	var names []string
+	top := path.Join(t.root, actual)
+	for _, name := range slices.Sorted(maps.Keys(t.entries)) {
+		switch mode := t.entries[name].mode; {
+		case mode == modeTree, !strings.HasPrefix(name+"/", top+"/"):
+		case mode == modeSubmodule:
+			return nil, nested(name)
+		default:
+			names = append(names, actual+strings.TrimPrefix(name, top))
+		}
+	}
+	return names, nil
+}
+
+func (*commitTree) unsaved(context.Context, string) ([]string, error) { return nil, nil }
+
 // with stores the tree that files would make of this one, and returns its ID.
 func (t *commitTree) with(ctx context.Context, files []File) (string, error) {
 	scratch, err := os.MkdirTemp("", "muster-edit-")
@@ -156,11 +177,15 @@ func (t *commitTree) with(ctx context.Context, files []File) (string, error) {
 	}
 	var entries bytes.Buffer
 	for _, f := range files {
+		name := path.Join(t.root, f.Path)
+		if f.Removed {
+			fmt.Fprintf(&entries, "0 %s\t%s\x00", t.entries[name].id, name)
+			continue
+		}
 		id, err := c.output(ctx, f.after, "hash-object", "-w", "--no-filters", "--stdin")
 		if err != nil {
 			return "", err
 		}
-		name := path.Join(t.root, f.Path)
 		fmt.Fprintf(&entries, "%s %s\t%s\x00", cmp.Or(t.entries[name].mode, modeFile), bytes.TrimSpace(id), name)
 	}
 	if _, err := c.output(ctx, entries.Bytes(), "update-index", "-z", "--index-info"); err != nil {

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/gitrepo"
+	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/server/forge"
 )
 
@@ -28,7 +29,8 @@ type Proposal struct {
 	// into. They default to origin and its default branch.
 	Remote, Base string
 	// Title heads the commit and the pull request, and names the branch. Two
-	// proposals with one title are taken for the same.
+	// proposals with one title are taken for the same. It defaults to the
+	// result's.
 	Title string
 	// Connect returns the forge that hosts the remote's URL.
 	Connect func(ctx context.Context, repoURL string) (Forge, error)
@@ -85,10 +87,14 @@ func Propose(ctx context.Context, dir string, req Request, p Proposal) (Result, 
 	if err != nil {
 		return Result{}, err
 	}
-	result, err := prepare(ctx, snapshot, base, req)
+	result, err := prepare(ctx, repo, snapshot, base, req)
+	if err == nil && req.Confirm != nil && len(result.Files) > 0 {
+		err = req.Confirm(result)
+	}
 	if err != nil || len(result.Files) == 0 {
 		return result, err
 	}
+	p.Title = cmp.Or(p.Title, result.Title)
 	result.PullRequest, err = p.open(ctx, host, base, tips, result)
 	return result, err
 }
@@ -155,11 +161,14 @@ func branchName(title string) string {
 	return fmt.Sprintf("muster/%s-%x", cmp.Or(name[:min(len(name), longest)], "edit"), sum[:3])
 }
 
-// describe gives each change one line, whatever its values hold.
+// describe gives each change and note one line, whatever its values hold.
 func describe(result Result) string {
 	var text strings.Builder
 	for _, c := range result.Changes {
-		fmt.Fprintf(&text, "%s: %s\n", result.Cluster, c)
+		fmt.Fprintf(&text, "%s: %s\n", c.Cluster, c)
+	}
+	for _, note := range result.Notes {
+		fmt.Fprintln(&text, render.Inert(strings.ReplaceAll(note, "\n", " ")))
 	}
 	return text.String()
 }

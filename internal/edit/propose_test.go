@@ -3,7 +3,6 @@ package edit
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/server/forge"
 	"github.com/muster-hpc/muster/internal/server/forgetest"
+	"github.com/muster-hpc/muster/schema/plan"
 )
 
 func git(t testing.TB, dir string, args ...string) string {
@@ -60,7 +60,10 @@ func (f failing) Propose(context.Context, forge.Proposal) (forge.PullRequest, er
 }
 
 func (m *team) propose(size int, p Proposal) (Result, error) {
-	p.Title = fmt.Sprint("Scale lab/gpu to ", size)
+	return m.request(Scale("lab", "gpu", size), p)
+}
+
+func (m *team) request(req Request, p Proposal) (Result, error) {
 	p.Connect = func(ctx context.Context, url string) (Forge, error) {
 		f, err := forge.New(ctx, forge.Config{RepoURL: url, Token: m.server.UserToken})
 		if m.fail != nil {
@@ -68,7 +71,7 @@ func (m *team) propose(size int, p Proposal) (Result, error) {
 		}
 		return f, err
 	}
-	return Propose(m.Context(), filepath.Join(m.root, "clusters"), Scale("lab", "gpu", size), p)
+	return Propose(m.Context(), filepath.Join(m.root, "clusters"), req, p)
 }
 
 func (m *team) opens(size int, branch string, existing bool) *PullRequest {
@@ -183,4 +186,26 @@ func TestEachTitleHasABranchOfItsOwn(t *testing.T) {
 		}
 		seen[name] = true
 	}
+}
+
+func TestADirectoryComesAndGoesByPullRequest(t *testing.T) {
+	forgetest.Each(t, func(t *testing.T, server *forgetest.Server) {
+		m := newTeam(t, server, files{labFile: plainPool, "clusters/lab/docs/README.md": "Notes.", "clusters/lab-x/cluster.cue": plainPool})
+		before := m.state()
+		for want, req := range map[string]Request{
+			"Clone lab as lab-2\n\nA\tinfra/clusters/lab-2/cluster.cue":                    Clone(built(), CloneOptions{}),
+			"Delete lab\n\nD\tinfra/" + labFile + "\nD\tinfra/clusters/lab/docs/README.md": Delete(plan.ClusterStatus{Name: "lab", Phase: plan.PhaseFailed}, false),
+		} {
+			result, err := m.request(req, Proposal{})
+			if err != nil || result.PullRequest == nil {
+				t.Fatalf("got %v %s", err, report(result))
+			}
+			if got := git(t, m.top, "show", "--format=%s", "--name-status", server.Pull(result.PullRequest.Number).Head.SHA); got != want {
+				t.Errorf("the commit is %q, want %q", got, want)
+			}
+		}
+		if diff := cmp.Diff(before, m.state()); diff != "" {
+			t.Errorf("the clone changed (-before +after):\n%s", diff)
+		}
+	})
 }

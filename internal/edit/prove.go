@@ -2,28 +2,27 @@ package edit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/rogpeppe/go-internal/diff"
-
 	"github.com/muster-hpc/muster/internal/load"
-	"github.com/muster-hpc/muster/internal/load/cuefile"
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
+// A goal holds the settings that must hold afterwards, by cluster.
+type goal map[string][]Setting
+
 // A trial is what one candidate would do.
 type trial struct {
-	edited []File
-	files  map[string][]byte
-	after  load.Config
-	// denials are set if the cluster no longer loads. Nothing below is then.
+	next *session
+	// denials are set if a cluster no longer loads. Nothing below is then.
 	denials []plan.Finding
-	// reached is set if the field has the value that was asked for.
+	// reached is set if every field has the value that was asked for.
 	reached bool
 	changes []Change
 	// strays names what else changed.
@@ -33,86 +32,91 @@ type trial struct {
 func (t *trial) exact() bool { return t.reached && len(t.strays) == 0 }
 
 // try loads the repo as a candidate would leave it.
-func (e *editor) try(ctx context.Context, c candidate) (*trial, error) {
-	t := &trial{files: maps.Clone(e.files)}
-	for _, d := range c {
-		f, err := e.rewrite(ctx, d)
-		if err != nil {
-			return nil, err
-		}
-		t.edited = append(t.edited, f)
-		for _, name := range d.file.names {
-			t.files[name] = f.after
-		}
-	}
-	var err error
-	if t.after, err = load.Files(ctx, t.files); err != nil {
+func (s *session) try(ctx context.Context, c candidate, g goal) (*trial, error) {
+	next := s.fork()
+	if err := next.rewrite(ctx, c); err != nil {
 		return nil, err
 	}
-	if t.denials = denials(t.after, e.Cluster); len(t.denials) == 0 {
-		e.compare(t)
+	return s.prove(ctx, next, g)
+}
+
+// prove loads a fork, and sorts every difference into changes and strays.
+func (s *session) prove(ctx context.Context, next *session, g goal) (*trial, error) {
+	var err error
+	if next.config, err = load.Files(ctx, next.files); err != nil {
+		return nil, err
 	}
+	t := &trial{next: next}
+	clusters := slices.Sorted(maps.Keys(g))
+	for _, name := range clusters {
+		if t.denials = denials(next.config, name); len(t.denials) > 0 {
+			return t, nil
+		}
+	}
+	t.reached = true
+	for _, name := range clusters {
+		t.compare(name, flatten(find(s.config, name)), flatten(find(next.config, name)), g[name])
+	}
+	t.strays = append(t.strays, s.disturbed(next, clusters...)...)
 	return t, nil
 }
 
-// rewrite applies a draft to its file as that is stored.
-func (e *editor) rewrite(ctx context.Context, d draft) (File, error) {
-	f := File{Path: d.file.actual}
-	from, oldText := "/dev/null", []byte(nil)
-	stored := d.file.text
-	if !d.file.isNew {
-		var err error
-		if stored, err = e.tree.read(ctx, f.Path); err != nil {
-			return f, err
+func (t *trial) compare(cluster string, before, after map[string]any, settings []Setting) {
+	asked := map[string]bool{}
+	var follows []string
+	for _, setting := range settings {
+		k := key(setting.Path)
+		asked[k], t.reached = true, t.reached && setting.holds(after)
+		if before[k] != after[k] {
+			t.changes = append(t.changes, Change{cluster, dotted(k), before[k], after[k]})
 		}
-		if !bytes.Equal(cuefile.Text(stored), d.file.text) {
-			return f, fmt.Errorf("%s: %w", f.Path, ErrChanged)
+		for _, path := range setting.Follows {
+			follows = append(follows, key(path))
 		}
-		f.before, from, oldText = stored, "a/"+f.Path, d.file.text
 	}
-	f.after = apply(stored, d.splices)
-	// The first line names a command that nobody ran.
-	_, f.Diff, _ = strings.Cut(string(diff.Diff(from, oldText, "b/"+f.Path, cuefile.Text(f.after))), "\n")
-	return f, nil
-}
-
-// compare sorts every difference between the fleets into changes and strays.
-func (e *editor) compare(t *trial) {
-	fields := flatten(find(t.after, e.Cluster))
-	asked := key(e.Path)
-	t.reached = fields[asked] == e.want()
-	t.changes = []Change{{e.field(), e.fields[asked], fields[asked]}}
-	for _, k := range differences(e.fields, fields) {
+	for _, k := range differences(before, after) {
 		switch {
-		case k == asked:
-		case slices.ContainsFunc(e.Follows, func(path []string) bool { return strings.HasPrefix(k, key(path)) }):
-			t.changes = append(t.changes, Change{dotted(k), e.fields[k], fields[k]})
-		default:
+		case asked[k]:
+		case !slices.ContainsFunc(follows, func(prefix string) bool { return strings.HasPrefix(k, prefix) }):
 			t.strays = append(t.strays, dotted(k))
-		}
-	}
-
-	before, after := e.before.Fleet, t.after.Fleet
-	before.Clusters, after.Clusters = nil, nil
-	for _, k := range differences(flatten(before), flatten(after)) {
-		t.strays = append(t.strays, "fleet."+dotted(k))
-	}
-	for _, name := range slices.Sorted(maps.Keys(t.after.Sources)) {
-		if name != e.Cluster && e.disturbs(t, name) {
-			t.strays = append(t.strays, "cluster "+name)
+		case cmp.Or(before[k], any(false)) != cmp.Or(after[k], any(false)):
+			// The false fields of an entry that comes or goes are not worth a line.
+			t.changes = append(t.changes, Change{cluster, dotted(k), before[k], after[k]})
 		}
 	}
 }
 
-// disturbs reports whether a trial changes another cluster. One that does not
+// disturbed names what a loaded fork changes outside the given clusters.
+func (s *session) disturbed(next *session, clusters ...string) []string {
+	settings := func(fleet schema.Fleet) map[string]any {
+		fleet.Clusters, fleet.Waivers = nil, maps.Clone(fleet.Waivers)
+		for name, waiver := range fleet.Waivers {
+			waiver.Line = 0
+			fleet.Waivers[name] = waiver
+		}
+		return flatten(fleet)
+	}
+	var strays []string
+	for _, k := range differences(settings(s.config.Fleet), settings(next.config.Fleet)) {
+		strays = append(strays, "fleet."+dotted(k))
+	}
+	for _, name := range slices.Sorted(maps.Keys(next.config.Sources)) {
+		if !slices.Contains(clusters, name) && s.disturbs(next, name) {
+			strays = append(strays, "cluster "+name)
+		}
+	}
+	return strays
+}
+
+// disturbs reports whether a fork changes another cluster. One that does not
 // load cannot be compared, so its files must be the same.
-func (e *editor) disturbs(t *trial, cluster string) bool {
-	was, is := find(e.before, cluster), find(t.after, cluster)
+func (s *session) disturbs(next *session, cluster string) bool {
+	was, is := find(s.config, cluster), find(next.config, cluster)
 	if was != nil || is != nil {
 		return !maps.Equal(flatten(was), flatten(is))
 	}
-	for name, data := range t.files {
-		if strings.HasPrefix(name, "clusters/"+cluster+"/") && !bytes.Equal(data, e.files[name]) {
+	for name, data := range next.files {
+		if strings.HasPrefix(name, "clusters/"+cluster+"/") && !bytes.Equal(data, s.files[name]) {
 			return true
 		}
 	}

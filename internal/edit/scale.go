@@ -1,50 +1,54 @@
 package edit
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-
-	"github.com/agnivade/levenshtein"
 
 	"github.com/muster-hpc/muster/schema"
 )
 
 // Scale returns the request that sets a pool's size.
 func Scale(cluster, pool string, size int) Request {
-	return Request{
-		Cluster: cluster, Path: []string{"pools", pool, "size"}, Value: size,
-		Follows: [][]string{{"pools", pool, "maxSize"}},
-		Check: func(c schema.Cluster) error {
-			if _, ok := c.Pools[pool]; !ok {
-				return Unknown("cluster "+cluster+" has no pool", pool, slices.Collect(maps.Keys(c.Pools)))
-			}
-			return nil
-		},
-	}
+	return Request{cluster: cluster, title: fmt.Sprintf("Scale %s/%s to %d", cluster, pool, size), work: func(ctx context.Context, s *session) error {
+		c, err := s.cluster(cluster)
+		if err != nil {
+			return err
+		}
+		if err := hasPool(c, pool); err != nil {
+			return err
+		}
+		if most := c.Pools[pool].MaxSize; most > c.Pools[pool].Size && most > size {
+			s.note("Pool %s follows its queue, and may still grow to its maxSize of %d.", pool, most)
+		}
+		return s.resize(ctx, c, pool, size)
+	}}
 }
 
-// Unknown returns the error for a name that is not among names, with a guess at
-// the one that was meant. Its text starts with lead.
-func Unknown(lead, name string, names []string) error {
-	names = slices.Sorted(slices.Values(names))
-	typed := strings.ToLower(name)
-	guess, least := "", max(2, len(name)/3)+1
-	for _, other := range names {
-		distance := levenshtein.ComputeDistance(typed, other)
-		if len(typed) >= 3 && strings.HasPrefix(other, typed) {
-			distance = min(distance, 2)
-		}
-		if distance < least && distance < len(other) {
-			guess, least = other, distance
-		}
+func hasPool(c schema.Cluster, pool string) error {
+	if _, ok := c.Pools[pool]; !ok {
+		return Unknown("cluster "+c.Name+" has no pool", pool, slices.Collect(maps.Keys(c.Pools)))
 	}
-	switch {
-	case guess != "":
-		return fmt.Errorf("%s %q; did you mean %q?", lead, name, guess)
-	case len(names) == 0:
-		return fmt.Errorf("%s %q, nor any other", lead, name)
+	return nil
+}
+
+// resize sets a pool's size. A maxSize that equals the size moves with it: left
+// behind, it would turn autoscaling on.
+func (s *session) resize(ctx context.Context, c schema.Cluster, pool string, n int) error {
+	was := c.Pools[pool]
+	most := Setting{Path: []string{"pools", pool, "maxSize"}, Value: n}
+	size := Setting{Path: []string{"pools", pool, "size"}, Value: n, Follows: [][]string{most.Path}}
+	_, written := s.config.Sources[c.Name].Positions[dotted(key(most.Path))]
+	err := s.set(ctx, c.Name, size)
+	switch _, refused := errors.AsType[refusal](err); {
+	case was.MaxSize != was.Size || !written:
+		return err
+	case err == nil:
+		return s.set(ctx, c.Name, most)
+	case refused && n > was.Size && s.set(ctx, c.Name, most, size) == nil:
+		return nil
 	}
-	return fmt.Errorf("%s %q; choose from %s", lead, name, strings.Join(names, ", "))
+	return err
 }

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/internal/edit"
+	"github.com/muster-hpc/muster/internal/render"
+	"github.com/muster-hpc/muster/reconcile"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// endFlags are those of terminate and delete, which ask, edit and then apply.
+type endFlags struct {
+	editFlags
+	deletes      bool
+	yes, noApply bool
+	timeout      time.Duration
+}
+
+// An ending is what terminate or delete did.
+type ending struct {
+	edit.Result
+	// Plan is the apply's last, if there was an apply.
+	Plan *plan.Plan `json:"plan,omitempty"`
+	// Volumes are those of the cluster, which stay.
+	Volumes []plan.VolumeStatus `json:"volumes"`
+}
+
+func (f *endFlags) register(cmd *cobra.Command) {
+	f.editFlags.register(cmd)
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVar(&f.noApply, "no-apply", false, "only edit the config")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", 90*time.Minute, "how long to wait for the cluster")
+}
+
+// end carries out a request that ends a cluster. warn says what is at stake, and
+// returns the question, or "" if there is nothing to ask.
+func (f *endFlags) end(cmd *cobra.Command, src *fleet, status plan.ClusterStatus, req edit.Request, warn func(render.Printer) string) error {
+	if f.timeout <= 0 {
+		return errors.New("--timeout must be above zero, such as 20m")
+	}
+	p := f.ticker(cmd).Printer
+	done := ending{Volumes: src.priced(status.Volumes...)}
+	req.Confirm = func(edit.Result) error {
+		question := warn(p)
+		if question == "" {
+			return nil
+		}
+		if len(done.Volumes) > 0 {
+			tell(p, "These volumes stay, and are still billed:")
+			p.Volumes(done.Volumes)
+		}
+		if !f.yes {
+			if err := ask(cmd, question, status.Name); err != nil {
+				return err
+			}
+		}
+		tell(p, "")
+		return nil
+	}
+	var err error
+	if done.Result, err = f.carryOut(cmd, req); err != nil {
+		return err
+	}
+	printEdit(p, done.Result)
+	var outcome error
+	switch {
+	case done.Refused():
+		f.printNext(p, done.Result)
+		outcome = exitRefused
+	case f.pr:
+		f.printNext(p, done.Result)
+	case status.Loop != "":
+		tell(p, "Nothing was applied, since a loop owns the cluster (%s).", status.Loop)
+		tell(p, "Next: commit and push the change, and the loop carries it out.")
+	case f.noApply:
+		tell(p, "Next: commit the change, and carry it out with muster apply.")
+	default:
+		if outcome, err = f.finish(cmd, p, &done); err != nil {
+			return fmt.Errorf("the config has been edited, but not applied: %w", err)
+		}
+	}
+	return cmp.Or(show(f.repoFlags, cmd.OutOrStdout(), done, func(render.Printer, ending) {}), outcome)
+}
+
+// finish applies the edited config to the one cluster, and lists what is kept. Its
+// outcome is the exit status that the apply calls for.
+func (f *endFlags) finish(cmd *cobra.Command, p render.Printer, done *ending) (outcome, err error) {
+	src, err := f.open(cmd, nil)
+	if err != nil {
+		return nil, err
+	}
+	src.sandbox = "" // It has been announced.
+	target := src.Target([]string{done.Cluster})
+	if f.deletes {
+		allowNoClusters(&target)
+		whole := target
+		whole.Only = nil
+		left, err := src.reconciler.Status(cmd.Context(), whole)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(left.Clusters, func(c plan.ClusterStatus) bool { return c.Name == done.Cluster }) {
+			tell(p, "It has no mailbox or records, so there is nothing to apply.")
+			done.close(p)
+			return nil, nil
+		}
+	}
+	last, err := f.apply(cmd, src, target, true, f.timeout)
+	if err != nil {
+		return nil, err
+	}
+	done.Plan = &last
+	if outcome = verdict(last, true); outcome != nil {
+		tell(p, "The config has been edited, and the rest is not done. To carry on: muster apply %s", done.Cluster)
+		return outcome, nil
+	}
+	done.close(p)
+	return nil, nil
+}
+
+// close says what is left to the user once the cluster has ended.
+func (e *ending) close(p render.Printer) {
+	if len(e.Files) > 0 {
+		tell(p, "Next: commit the change, so that the repo says what has been done.")
+	}
+	for i := range e.Volumes {
+		v := &e.Volumes[i]
+		v.Kept, v.UsedBy = true, slices.DeleteFunc(v.UsedBy, func(name string) bool { return name == e.Cluster })
+	}
+	if len(e.Volumes) > 0 {
+		tell(p, "These volumes are kept, and billed until you delete them with muster volumes:")
+		p.Volumes(e.Volumes)
+	}
+}
+
+// allowNoClusters lets the last cluster be deleted. A repo with none is otherwise
+// refused, since it is more often a checkout that went wrong.
+func allowNoClusters(target *reconcile.Target) {
+	if review := target.Review; len(target.Fleet.Clusters)+len(target.Invalid) == 0 {
+		target.Review = func(ctx context.Context, p *plan.Plan, quotas []plan.Quota) error {
+			err := review(ctx, p, quotas)
+			p.Findings = slices.DeleteFunc(p.Findings, func(f plan.Finding) bool { return f.Rule == "layout" && f.Severity == plan.Deny })
+			return err
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package edit
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/load"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// A description is the fields that a clone's file is to hold. What a directory
+// inherits cannot be read off the shared files, so it starts nearly empty, and
+// each load shows what it still lacks.
+type description struct {
+	*cloning
+	// want and was hold the values of the clone and of its source.
+	want, was map[string]any
+	// chosen holds the keys of fields, and of records that must at least exist.
+	chosen map[string]bool
+}
+
+// write adds the clone's file to the session, once it loads as it should.
+func (c *cloning) write(ctx context.Context) error {
+	d := &description{cloning: c, want: flatten(c.clone), was: flatten(c.source), chosen: map[string]bool{}}
+	maps.DeleteFunc(d.want, func(k string, _ any) bool { return d.ignored(k) })
+	parent, _ := c.resolve("clusters")
+	name, actual := "clusters/"+c.Name+"/cluster.cue", parent+"/"+c.Name+"/cluster.cue"
+	for {
+		text, err := d.text()
+		if err != nil {
+			return err
+		}
+		next := c.fork()
+		next.files[name], next.pending[actual] = text, File{Path: actual, after: text}
+		if next.config, err = load.Files(ctx, next.files); err != nil {
+			return err
+		}
+		if reasons := denials(next.config, c.Name); len(reasons) > 0 {
+			if d.answer(reasons) {
+				continue
+			}
+			return d.explain(next, reasons)
+		}
+		got := flatten(find(next.config, c.Name))
+		wrong := slices.DeleteFunc(differences(d.want, got), d.ignored)
+		if len(wrong) == 0 {
+			if strays := c.disturbed(next, c.Name); len(strays) > 0 {
+				return refuse(c.locate(c.source.Name), "the clone would also change %s; give it another name", some(strays))
+			}
+			*c.session = *next
+			return nil
+		}
+		// What the source leaves to a default may come right once the rest has.
+		if !d.choose(wrong, d.stated) && !d.chooseRecords(wrong) && !d.choose(wrong, d.wanted) {
+			return refuse(next.locate(c.Name, dotted(wrong[0])), "the clone would inherit %s from here, and %s does not; "+
+				"move that into the files of the clusters that need it", dotted(wrong[0]), c.source.Name)
+		}
+	}
+}
+
+// ignored reports whether a key is one that muster works out, or that the clone
+// may inherit as it likes.
+func (d *description) ignored(k string) bool {
+	top, _, _ := strings.Cut(k, separator)
+	if rule, ok := strings.CutPrefix(k, key([]string{"firewall", "rules"})); ok {
+		// GROUP.RULE comes with its group.
+		return strings.Contains(rule, ".")
+	}
+	return slices.Contains([]string{"name", "fleet", "machineTypes", "nodes"}, top) || top == "partitions" && !d.Partitions
+}
+
+func (d *description) wanted(k string) bool { return d.want[k] != nil }
+
+// stated reports whether the team wrote the field for the source, or the clone
+// has a value of its own for it.
+func (d *description) stated(k string) bool {
+	if d.want[k] != d.was[k] {
+		return d.wanted(k) && !slices.Contains([]string{"", "0", "false"}, fmt.Sprint(d.want[k]))
+	}
+	_, written := d.config.Sources[d.source.Name].Positions[dotted(k)]
+	return written && d.wanted(k)
+}
+
+// choose adds the keys that pass a test, and reports whether any is new.
+func (d *description) choose(keys []string, test func(string) bool) bool {
+	before := len(d.chosen)
+	for _, k := range keys {
+		if test(k) {
+			d.chosen[k] = true
+		}
+	}
+	return len(d.chosen) > before
+}
+
+// chooseRecords adds the nearest record that the team wrote around each key, for
+// those such as externalIP: {} that mean something when empty.
+func (d *description) chooseRecords(keys []string) bool {
+	var records []string
+	for _, k := range keys {
+		path := strings.Split(strings.TrimSuffix(k, separator), separator)
+		for n := len(path) - 1; n > 0 && d.wanted(k); n-- {
+			if _, written := d.config.Sources[d.source.Name].Positions[strings.Join(path[:n], ".")]; written {
+				records = append(records, key(path[:n]))
+				break
+			}
+		}
+	}
+	return d.choose(records, func(string) bool { return true })
+}
+
+// answer changes the description to meet the loader's denials, if it can.
+func (d *description) answer(reasons refusal) bool {
+	denied := func(k string) bool {
+		return slices.ContainsFunc(reasons, func(f plan.Finding) bool { return strings.HasPrefix(dotted(k)+".", f.Path+".") })
+	}
+	keys := slices.Sorted(maps.Keys(d.want))
+	unpinned := false
+	for _, k := range keys {
+		if image, _ := d.was[k].(string); d.chosen[k] && denied(k) && isFamily(image) && d.want[k] != image {
+			at := d.locate(d.source.Name, dotted(k))
+			d.note("%s is fixed to a family at %s:%d, so the clone gets its newest image, and not %s.", dotted(k), at.File, at.Line, d.want[k])
+			d.want[k], unpinned = image, true
+			delete(d.chosen, k)
+		}
+	}
+	// A record that is missing is first given what the source's own files say of it.
+	own := func(k string) bool {
+		return strings.HasPrefix(d.locate(d.source.Name, dotted(k)).File, "clusters/"+d.source.Name+"/")
+	}
+	return unpinned ||
+		d.choose(keys, func(k string) bool { return denied(k) && d.stated(k) && own(k) }) ||
+		d.choose(keys, func(k string) bool { return denied(k) && d.stated(k) }) ||
+		d.choose(keys, d.stated)
+}
+
+// explain words the denials of a clone that cannot be written, by the shared
+// setting that stands in its way.
+func (d *description) explain(failed *session, reasons refusal) refusal {
+	var explained refusal
+	for _, f := range reasons {
+		path := strings.Split(f.Path+"..", ".")
+		at := d.locate(d.source.Name, f.Path)
+		switch existing := d.clone.Volumes[path[1]].Existing; {
+		case path[0] == "volumes" && existing != d.source.Volumes[path[1]].Existing:
+			at = d.locate(d.source.Name, "volumes", path[1], "tier")
+			if shared := failed.locate(d.Name, f.Path); !strings.HasPrefix(shared.File, "clusters/"+d.Name+"/") {
+				at = shared
+			}
+			f = refuse(at, "every cluster takes a tier, size or protection for volume %s from here, so a clone cannot mount %s in its place; "+
+				"move those fields into the clusters' own files, or pass --new-volumes to start empty", path[1], existing)[0]
+		case path[0] == "partitions" && !d.Partitions:
+			f.Message += "; a shared file describes this partition in part, so pass --partitions to copy the rest"
+		case slices.Contains([]string{"gcp.cidr", "gcp.network", "login.externalIP.name", "loop.suspend", "state", "forceTerminate"}, f.Path):
+			f = refuse(at, "%s is fixed here for every cluster, and the clone needs a value of its own; "+
+				"make it a default, as in *VALUE | _, or move it into the clusters' own files", f.Path)[0]
+		}
+		if !slices.ContainsFunc(explained, func(g plan.Finding) bool { return g.Message == f.Message }) {
+			explained = append(explained, f)
+		}
+	}
+	return explained
+}
