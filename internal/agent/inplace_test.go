@@ -167,4 +167,9 @@ func TestScriptsUsersAndMountsChangeUnderAJob(t *testing.T) {
 		node(loginName, "another boot", func(n wire.Node) bool { return n.Ready && n.Boot != before.Boot })
 		c.expect(c.root(loginName, "wc -l </var/tmp/runs"), "3")
 	})
+	c.step("a machine that leaves the roster alive keeps its home", func() {
+		c.orders.Roster = slices.DeleteFunc(c.orders.Roster, func(m wire.Member) bool { return m.Name == worker })
+		c.apply()
+		c.expectIn(c.root(headName, "exportfs -s"), c.machines[worker].spec.Address.Addr().String()+"(")
+	})
 }

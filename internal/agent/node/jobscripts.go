@@ -31,10 +31,10 @@ const (
 // executable returns a script as the kernel can run it.
 func executable(text string) string {
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
-	if !strings.HasPrefix(text, "#!") {
-		text = "#!/bin/bash\n" + text
+	if trimmed := strings.TrimLeft(text, " \t\n"); strings.HasPrefix(trimmed, "#!") {
+		return trimmed
 	}
-	return text
+	return "#!/bin/bash\n" + text
 }
 
 func blank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -86,6 +86,12 @@ func TestLifecycleScriptThatHangsIsStopped(t *testing.T) {
 	s.reaches(text, "was stopped after 50ms, and printed nothing")
 }
 
+func TestAnIndentedInterpreterLineCounts(t *testing.T) {
+	if got := executable("\r\n  #!/usr/bin/python3\r\npass"); got != "#!/usr/bin/python3\npass" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestWrapperKeepsAFailuresOutput(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "it's here")
 	script, failure := dir+"/script", dir+"/failure"
