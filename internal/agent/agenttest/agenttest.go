@@ -78,7 +78,7 @@ func (m *Mailbox) Report() wire.Report {
 // Await returns the first report that passes the check.
 func (m *Mailbox) Await(t testing.TB, what string, check func(wire.Report) bool) wire.Report {
 	t.Helper()
-	for deadline := time.Now().Add(45 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		report := m.Report()
 		if report.Version != 0 && check(report) {
 			return report

@@ -105,7 +105,7 @@ func (m *machine) slurm(ctx context.Context, a *link.Assignment, sound bool) (in
 		return 0, nil
 	}
 	if r := m.refusal; r.conf != conf || time.Since(r.at) > 10*time.Minute {
-		started, err := m.runSlurmd(ctx, conf)
+		started, err := m.runSlurmd(ctx, conf, proven == nil)
 		if !errors.Is(err, host.ErrStopping) || proven == nil || string(proven) == conf {
 			return started, err
 		}
@@ -113,7 +113,7 @@ func (m *machine) slurm(ctx context.Context, a *link.Assignment, sound bool) (in
 		// controller ends the jobs of a node that stays silent.
 		m.refusal = refusal{conf, time.Now(), fmt.Errorf("it runs on with its last slurm.conf, since with the new one %w", err)}
 	}
-	started, err := m.runSlurmd(ctx, string(proven))
+	started, err := m.runSlurmd(ctx, string(proven), false)
 	return started, errors.Join(m.refusal.err, err)
 }
 
@@ -144,14 +144,19 @@ type refusal struct {
 	err  error
 }
 
-func (m *machine) runSlurmd(ctx context.Context, conf string) (int64, error) {
+func (m *machine) runSlurmd(ctx context.Context, conf string, first bool) (int64, error) {
 	gres, err := gresConf(ctx, conf, m.Name)
 	if err != nil {
 		// Registering with too few GPUs would have Slurm drain the node for good.
 		return 0, err
 	}
+	_, alive := m.slurmd.Find()
+	own, err := slurm.Confine(conf, first && !alive)
+	if err != nil {
+		return 0, err
+	}
 	err = errors.Join(
-		host.Write(slurm.ConfPath, []byte(conf), 0o644), host.Write(slurm.GresPath, []byte(gres), 0o644),
+		host.Write(slurm.ConfPath, []byte(own), 0o644), host.Write(slurm.GresPath, []byte(gres), 0o644),
 		cgroupConf(), os.MkdirAll(slurm.SpoolDir, 0o755),
 	)
 	if err != nil {
@@ -162,7 +167,7 @@ func (m *machine) runSlurmd(ctx context.Context, conf string) (int64, error) {
 	// node's jobs. The head learns of boots from this agent instead.
 	argv := []string{"slurmd", "-D", "-N", m.Name}
 	// Only a restart teaches slurmd of new nodes. Running jobs survive it.
-	if err := m.slurmd.Ensure(ctx, host.Digest(conf, gres), func() error { return host.Listening(slurm.NodePort) }, argv...); err != nil {
+	if err := m.slurmd.Ensure(ctx, host.Digest(slurm.SlurmdFingerprint(own, m.Name), gres), func() error { return host.Listening(slurm.NodePort) }, argv...); err != nil {
 		return 0, err
 	}
 	running, ok := m.slurmd.Find()
@@ -172,8 +177,8 @@ func (m *machine) runSlurmd(ctx context.Context, conf string) (int64, error) {
 	return running.Started.Unix(), host.Write(provenConf, []byte(conf), 0o644)
 }
 
-// slurmConfDigest identifies the slurm.conf in use: on a worker, the one that
-// slurmd started with. It is empty while there is none.
+// slurmConfDigest is for link.Status.SlurmConf. It identifies the slurm.conf in
+// use, which on a worker is one that slurmd runs with, or is empty.
 func (m *machine) slurmConfDigest() string {
 	path := slurm.ConfPath
 	if m.Role == wire.RoleWorker {

@@ -41,6 +41,10 @@ func demand(orders *wire.Orders, l *layout, now *snapshot) map[string]int {
 	for _, n := range now.needs {
 		var choices []*shelf
 		for name := range strings.SplitSeq(n.jobRecord["Partition"], ",") {
+			// Slurm may first give such a job the reason of those ahead of it.
+			if n.outlasts(l.Partitions[name].MaxMinutes) {
+				continue
+			}
 			for _, pool := range l.Partitions[name].Pools {
 				if s := shelves[pool]; s != nil && !slices.Contains(choices, s) && satisfies(s.Features, n.jobRecord["Feature"]) {
 					choices = append(choices, s)

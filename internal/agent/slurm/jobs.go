@@ -59,8 +59,8 @@ func (r jobRecord) job() wire.Job {
 		job.Reason = printable(r["Reason"])
 	} else {
 		job.Started = instant(number(r["StartTime"]))
-		// A job with no limit is given an end a year away.
-		if r["TimeLimit"] != "UNLIMITED" {
+		// A job with no limit is given an end a year away, and with accounting that limit.
+		if limit := r["TimeLimit"]; limit != "UNLIMITED" && limit != "365-00:00:00" {
 			job.End = instant(number(r["EndTime"]))
 		}
 	}

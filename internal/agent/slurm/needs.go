@@ -61,6 +61,20 @@ func arraySize(id string) (size int) {
 	return size
 }
 
+// outlasts reports whether the job asks for more than a time limit allows.
+func (n need) outlasts(maxMinutes int) bool {
+	limit := n.jobRecord["TimeLimit"]
+	days, clock, long := strings.Cut(limit, "-")
+	if !long {
+		days, clock = "0", days
+	}
+	var seconds int64
+	for part := range strings.SplitSeq(clock, ":") {
+		seconds = seconds*60 + number(part)
+	}
+	return maxMinutes > 0 && (limit == "UNLIMITED" || number(days)*24*60+seconds/60 > int64(maxMinutes))
+}
+
 // A share is an amount of one node.
 type share struct {
 	cpus, gpus int
@@ -81,7 +95,8 @@ func (s share) less(part share) share {
 // takes of each. There are none if it never fits on most of them or fewer.
 func (n need) spread(h wire.Hardware, most int) (nodes int, each share) {
 	least := max(n.count("NumNodes"), 1)
-	if limit := n.count("MaxNodes"); limit > 0 {
+	// For a job that names no count, squeue puts an estimate in both fields.
+	if limit := n.count("MaxNodes"); limit > 0 && int64(least) <= max(number(n.total("node")), 1) {
 		most = min(most, max(limit, least))
 	}
 	cpus, threads := max(n.count("NumCPUs"), 1), max(h.ThreadsPerCore, 1)

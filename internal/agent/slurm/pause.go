@@ -114,13 +114,7 @@ func (c *Controller) followWarning(self wire.Member, agents map[string]head.Stat
 	}
 	conf := c.render(c.state.Good, c.stateDir())
 	// The file is written only when the controller is started on it.
-	if text, err := os.ReadFile(ConfPath); err != nil || string(text) != conf.text(false) {
-		return
-	}
-	// The good layout lags behind the orders when a trial could not be run.
-	good := c.state.Good
-	due := c.render(good.next(good.fallback(c.orders), nil, c.state.Opened), c.stateDir())
-	if !slices.Equal(parseExtra(conf.common).values("MessageTimeout"), parseExtra(due.common).values("MessageTimeout")) {
+	if text, err := os.ReadFile(ConfPath); err != nil || string(text) != conf.text(false) || !c.state.Good.waitsForHead() {
 		return
 	}
 	if c.warned.since.IsZero() {
