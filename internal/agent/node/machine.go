@@ -122,6 +122,7 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 	if m.Role != wire.RoleHead {
 		var slurmErr error
 		status.Started, slurmErr = m.slurm(ctx, a, isHarmless(all))
+		status.SlurmConf = m.slurmConfDigest()
 		all = errors.Join(all, slurmErr)
 	}
 	all = errors.Join(all, m.jobScriptFailures(ctx))
