@@ -17,6 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/sandbox"
+	"github.com/muster-hpc/muster/reconcile"
 )
 
 // An exit ends the command with a status, after the reason has been printed.
@@ -46,6 +47,9 @@ func main() {
 	} else if err != nil {
 		// It may hold the name of a file in a stranger's pull request.
 		fmt.Fprintln(os.Stderr, "muster:", render.Inert(err.Error()))
+		if errors.Is(err, reconcile.ErrRefused) {
+			os.Exit(int(exitRefused))
+		}
 		os.Exit(int(exitError))
 	}
 }
@@ -57,7 +61,7 @@ func rootCommand() *cobra.Command {
 		Long: `muster keeps GPU training clusters equal to what the CUE files in a Git repo
 say, without killing the jobs on them.
 
-Exit status: 0 success, 1 error, 2 changes remain, 3 refused by schema or policy.`,
+Exit status: 0 success, 1 error, 2 changes remain, 3 refused.`,
 		Example: `  muster init --project acme-ml     # write a starter repo
   muster plan                       # see what would change
   muster apply                      # make it so
@@ -80,8 +84,9 @@ Exit status: 0 success, 1 error, 2 changes remain, 3 refused by schema or policy
 		}
 	}
 	group("Plan and apply", initCommand(repo), validateCommand(repo), planCommand(repo), applyCommand(repo), policyCommand(repo))
-	group("Edit the config", scaleCommand(repo))
-	group("Look at a cluster", statusCommand(repo), nodesCommand(repo), partitionsCommand(repo), volumesCommand(repo), historyCommand(repo), sshCommand(repo))
+	group("Edit the config", scaleCommand(repo), imageCommand(repo), keysCommand(repo), cloneCommand(repo), terminateCommand(repo), deleteCommand(repo))
+	group("Look at a cluster", statusCommand(repo), nodesCommand(repo), jobsCommand(repo), partitionsCommand(repo), volumesCommand(repo),
+		logsCommand(repo), historyCommand(repo), sshCommand(repo))
 	group("Act on a cluster", nodeCommand(repo), jobCommand(repo), restartCommand(repo))
 	group("Run from Git", serveCommand(), reconcileCommand(repo), ciCommand(repo), pauseCommand(repo), resumeCommand(repo))
 	root.AddCommand(sandboxCommand())

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -71,17 +70,16 @@ Notifications go to MUSTER_NOTIFY_URL, or the URL in MUSTER_NOTIFY_URL_FILE. Wit
 
 // printRound prints each cluster's outcome, after whatever stops them all.
 func printRound(p render.Printer, round plan.Round) {
-	line := func(subject, text string) { fmt.Fprintln(p.Out, render.Inert(subject+": "+text)) }
 	for _, f := range round.Plan.Findings {
 		if f.Severity == plan.Deny {
-			line("refused", notify.Describe(f))
+			tell(p, "refused: %s", notify.Describe(f))
 		}
 	}
 	for _, o := range round.Outcomes {
-		line("cluster "+o.Cluster, strings.TrimSuffix(string(o.State)+": "+o.Reason, ": "))
+		tell(p, "cluster %s: %s", o.Cluster, strings.TrimSuffix(string(o.State)+": "+o.Reason, ": "))
 	}
 	if len(round.Outcomes) == 0 && !round.Plan.Denied() {
-		fmt.Fprintln(p.Out, "The config has no clusters.")
+		tell(p, "The config has no clusters.")
 	}
 }
 

@@ -20,9 +20,10 @@ import (
 const requestHelp = `
 
 It shows the jobs that it would hit, asks, and files a request in the cluster's
-journal. It exits with 0 when that is done, 1 when it has failed, and 2 when it is
-filed and still waiting; the next apply, or the loop, then carries it on. With
---json, progress goes to standard error and the receipt to standard output.`
+journal. It exits with 0 when that is done, 1 when it has failed, 3 when it is
+refused, and 2 when it is filed and still waiting; the next apply, or the loop, then
+carries it on. With --json, progress goes to standard error and the receipt to
+standard output.`
 
 // requestFlags are those of every command that files a request.
 type requestFlags struct {
@@ -36,7 +37,7 @@ func (f *requestFlags) register(cmd *cobra.Command) *cobra.Command {
 	cmd.Long += requestHelp
 	cmd.Flags().StringVar(&f.request.Reason, "reason", "", "say why, in one line of `TEXT`")
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask")
-	cmd.Flags().BoolVar(&f.noWait, "no-wait", false, "only file the request")
+	cmd.Flags().BoolVar(&f.noWait, "no-wait", false, "begin it, and do not wait")
 	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultTimeout, "how long to wait for it to be done")
 	return cmd
 }
@@ -44,7 +45,7 @@ func (f *requestFlags) register(cmd *cobra.Command) *cobra.Command {
 func (f *requestFlags) check(cmd *cobra.Command) error {
 	switch {
 	case f.timeout <= 0:
-		return errors.New("--timeout must be above zero, such as 20m; --no-wait only files the request")
+		return errors.New("--timeout must be above zero, such as 20m; --no-wait does not wait at all")
 	case f.noWait && cmd.Flags().Changed("timeout"):
 		return errors.New("--no-wait and --timeout disagree; give one of them")
 	case strings.ContainsFunc(f.request.Reason, unicode.IsControl):
@@ -138,16 +139,18 @@ They keep their disks and addresses, and no GPU is handed back.`,
 }
 
 func nodeCommand(repo *repoFlags) *cobra.Command {
-	return family("node", "Cordon, drain, replace or remove nodes",
+	cmd := family("node", "Cordon, drain, replace, remove or label nodes",
 		nodeRequest(repo, plan.VerbCordon, "Close nodes to new jobs",
 			"Close nodes to new jobs, and leave those that run alone. This is a person's drain:\nit lasts until uncordon, and muster never lifts it by itself."),
 		nodeRequest(repo, plan.VerbUncordon, "Open nodes to jobs again",
-			"Lift a cordon or a drain. A node that muster has closed for a change of its own\nstays closed until that is over."),
+			"Lift a cordon or a drain, and withdraw a replacement that is still waiting. A node\nthat muster has closed for a change to the config stays closed until that is over."),
 		nodeRequest(repo, plan.VerbDrain, "Close nodes to new jobs, and wait until they are empty",
 			"Cordon nodes, and wait until their jobs have ended. They stay closed until uncordon."),
 		nodeRequest(repo, plan.VerbReplace, "Give nodes new machines, each once it is empty",
 			"Close nodes to new jobs, and give each a new machine of the same name once its\njobs have ended. GPUs outside a reservation may not come back."),
 	)
+	cmd.AddCommand(nodeEditCommands(repo)...)
+	return cmd
 }
 
 func nodeRequest(repo *repoFlags, verb plan.Verb, short, long string) *cobra.Command {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-hpc/muster/internal/cost"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/reconcile"
-	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -18,11 +18,13 @@ type volumeListing struct {
 	Volumes []plan.VolumeStatus `json:"volumes"`
 }
 
-// A volumeResult says what was done to a volume, which is shown as it was before.
+// A volumeResult says what was done to a volume.
 type volumeResult struct {
-	Version int               `json:"version"`
-	Action  string            `json:"action"`
-	Volume  plan.VolumeStatus `json:"volume"`
+	Version int    `json:"version"`
+	Action  string `json:"action"`
+	Name    string `json:"name"`
+	// Before is absent when there was nothing to do.
+	Before *plan.VolumeStatus `json:"before,omitempty"`
 }
 
 func volumesCommand(repo *repoFlags) *cobra.Command {
@@ -46,7 +48,7 @@ gone. Deleting a kept one takes two steps: unprotect, and then delete.`,
 			if err != nil {
 				return err
 			}
-			// A cluster that was deleted is in no config, and may still have volumes.
+			// A cluster may mount what another made, so all are read.
 			target := f.Target(nil)
 			volumes, err := f.reconciler.Volumes(cmd.Context(), target)
 			if err != nil {
@@ -54,8 +56,7 @@ gone. Deleting a kept one takes two steps: unprotect, and then delete.`,
 			}
 			for _, name := range args {
 				volumes = slices.DeleteFunc(volumes, func(v plan.VolumeStatus) bool { return v.Cluster != name && !slices.Contains(v.UsedBy, name) })
-				described := slices.ContainsFunc(target.Fleet.Clusters, func(c schema.Cluster) bool { return c.Name == name })
-				if len(volumes) == 0 && !described && !slices.Contains(target.Invalid, name) {
+				if len(volumes) == 0 && f.described(name) == nil && !slices.Contains(target.Invalid, name) {
 					return fmt.Errorf("there is no cluster %q, and no volume of one; muster volumes lists them all", name)
 				}
 			}
@@ -68,7 +69,7 @@ gone. Deleting a kept one takes two steps: unprotect, and then delete.`,
 			short:    "Turn off a kept volume's protection",
 			long:     "Turn off the protection of a kept volume, so that it can be deleted. Its files stay.",
 			question: "Turn its protection off?",
-			done:     "Volume %s is no longer protected. To destroy it: muster volumes delete %[1]s",
+			done:     "Volume %s is not protected. To destroy it: muster volumes delete %[1]s",
 		}.command(repo),
 		volumeStep{
 			verb: "delete", act: (*reconcile.Reconciler).DeleteVolume, byName: true,
@@ -81,10 +82,14 @@ gone. Deleting a kept one takes two steps: unprotect, and then delete.`,
 	return cmd
 }
 
-// priced returns the volumes as they are shown.
+// priced returns the volumes with the prices that are known.
 func (f *fleet) priced(volumes ...plan.VolumeStatus) []plan.VolumeStatus {
-	for i := range volumes {
-		volumes[i].UsedBy = listed(volumes[i].UsedBy)
+	prices := cost.Book{Own: f.Fleet().Prices}
+	for i, v := range volumes {
+		if monthly, known := prices.Volume(v); known {
+			volumes[i].Monthly = &monthly
+		}
+		volumes[i].UsedBy = listed(v.UsedBy)
 	}
 	return listed(volumes)
 }
@@ -110,11 +115,11 @@ func (s volumeStep) command(repo *repoFlags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result := volumeResult{Version: plan.Version, Action: s.verb, Volume: plan.VolumeStatus{Name: args[0], UsedBy: []string{}}}
+			result := volumeResult{Version: plan.Version, Action: s.verb, Name: args[0]}
 			err = s.act(f.reconciler, cmd.Context(), f.Target(nil), args[0], func(v plan.VolumeStatus) error {
 				shown := f.priced(v)
 				repo.ticker(cmd).Volumes(shown)
-				if result.Volume = shown[0]; yes {
+				if result.Before = &shown[0]; yes {
 					return nil
 				} else if s.byName {
 					return ask(cmd, s.question, v.Name)
@@ -124,9 +129,7 @@ func (s volumeStep) command(repo *repoFlags) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return show(repo, cmd.OutOrStdout(), result, func(p render.Printer, r volumeResult) {
-				fmt.Fprintln(p.Out, render.Inert(fmt.Sprintf(s.done, r.Volume.Name)))
-			})
+			return show(repo, cmd.OutOrStdout(), result, func(p render.Printer, r volumeResult) { tell(p, s.done, r.Name) })
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")

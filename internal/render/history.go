@@ -2,7 +2,9 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -15,7 +17,7 @@ func (p Printer) History(entries []store.Entry, location string) {
 		p.line(plain, "The journal in %s has nothing on this cluster.", location)
 	}
 	commit, actor := "", ""
-	for i, e := range entries {
+	for i, e := range condense(entries) {
 		heading := fmt.Sprintf("commit %.12s", e.Commit)
 		if e.Edited {
 			heading += ", with uncommitted edits"
@@ -29,7 +31,7 @@ func (p Printer) History(entries []store.Entry, location string) {
 		when := e.Time.UTC().Format("2006-01-02 15:04:05Z")
 		by := ""
 		// Who asked for something is worth repeating.
-		if e.Actor != actor && e.Event != store.Paused || e.Event == "requested" {
+		if e.Actor != actor && e.Event != store.Paused || e.Event == store.Requested {
 			actor, by = e.Actor, " ("+e.Actor+")"
 		}
 		switch e.Event {
@@ -49,9 +51,53 @@ func (p Printer) History(entries []store.Entry, location string) {
 	}
 }
 
+// stretch is the longest time over which history shows like steps as one.
+const stretch = 10 * time.Minute
+
+// condense moves each step of a rollout up to the first like it, and drops repeated
+// updates of the roster. It joins only steps of one commit and actor, with no
+// other event between them.
+func condense(entries []store.Entry) []store.Entry {
+	var condensed []store.Entry
+	var began store.Entry
+	first, named := map[store.Step]int{}, map[store.Step]bool{}
+	for _, e := range entries {
+		// A machine that has the same step twice is no part of a steady rollout.
+		again := slices.ContainsFunc(e.Steps, func(step store.Step) bool { return step.Pool != "" && named[step] })
+		if again || e.Event != store.Started || began.Event != store.Started || e.Commit != began.Commit || e.Edited != began.Edited ||
+			e.Actor != began.Actor || e.Time.Sub(began.Time) > stretch {
+			began = e
+			clear(first)
+			clear(named)
+		}
+		steps, own := e.Steps, len(condensed)
+		e.Steps = nil
+		condensed = append(condensed, e)
+		for _, step := range steps {
+			like := step
+			if step.Pool != "" {
+				like.Name = ""
+			} else if step.Kind == plan.Scheduler {
+				like.Cause = ""
+			}
+			at, met := first[like]
+			if met && step.Kind == plan.Scheduler {
+				continue
+			} else if !met || step.Pool == "" {
+				at, first[like] = own, own
+			}
+			condensed[at].Steps, named[step] = append(condensed[at].Steps, step), true
+		}
+		if len(steps) > 0 && len(condensed[own].Steps) == 0 && len(e.Findings) == 0 {
+			condensed = condensed[:own]
+		}
+	}
+	return condensed
+}
+
 var eventColors = map[store.Event]string{
 	store.Refused: red, store.Failed: red, store.Applied: green, store.Overridden: yellow,
-	"requested": yellow, "served": green, "phase": bold,
+	store.Requested: yellow, store.Served: green, store.Entered: bold,
 }
 
 // stepCause leaves out that a step was under way, which says nothing afterwards.

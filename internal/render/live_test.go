@@ -243,10 +243,25 @@ func TestARequestSaysWhatBecomesOfEachJob(t *testing.T) {
 func TestHistoryNamesWhoAskedAndWhyAStepWasTaken(t *testing.T) {
 	var out strings.Builder
 	Printer{Out: &out}.History([]store.Entry{
-		{Time: noon, Event: "phase", Actor: "ada", Note: "Running"},
-		{Time: noon, Event: "requested", Actor: "ada", Note: "replace lab-gpu-001"},
+		{Time: noon, Event: store.Entered, Actor: "ada", Note: "Running"},
+		{Time: noon, Event: store.Requested, Actor: "ada", Note: "replace lab-gpu-001"},
 		{Time: noon, Event: store.Started, Actor: "loop", Steps: []store.Step{{Action: plan.Replace, Kind: plan.Machine, Name: "lab-gpu-001", Pool: "gpu", Cause: plan.Requested}}},
-		{Time: noon, Event: "served", Actor: "loop", Note: "replace lab-gpu-001"},
+		{Time: noon, Event: store.Served, Actor: "loop", Note: "replace lab-gpu-001"},
 	}, ".muster")
 	inOrder(t, out.String(), "phase (ada): Running\n", "requested (ada): replace lab-gpu-001\n", "(lab-gpu-001), on request (loop)\n", "served: replace lab-gpu-001\n")
+}
+
+func TestHistoryJoinsTheStepsOfARolloutButNotARepeatedRepair(t *testing.T) {
+	var entries []store.Entry
+	started := func(minute int, action plan.Action, n int) {
+		entries = append(entries, store.Entry{Time: noon.Add(time.Duration(minute) * time.Minute), Event: store.Started, Steps: []store.Step{
+			{Action: action, Kind: plan.Machine, Name: fmt.Sprintf("lab-gpu-%03d", n), Pool: "gpu"}, {Action: plan.Update, Kind: plan.Scheduler, Name: "lab"},
+		}})
+	}
+	for n := 1; n <= 12; n++ {
+		started(n, plan.Replace, n)
+		started(n, plan.Create, n)
+	}
+	started(13, plan.Create, 12)
+	golden(t, "history.txt", func(p Printer) { p.History(entries, ".muster") })
 }

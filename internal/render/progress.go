@@ -34,6 +34,8 @@ type Ticker struct {
 type told struct {
 	waits  map[string]*mention
 	starts map[string]*batch
+	// untold holds the batches that have changes, oldest first.
+	untold []*batch
 }
 
 // A mention is one wait, from when it is first seen.
@@ -157,42 +159,46 @@ func (g *group) tellWaits(tell func(key, text string, after time.Duration)) {
 }
 
 func (t *Ticker) tellStarts(now time.Time, cluster string, started []plan.Change) {
-	batches := t.clusters[cluster].starts
-	var keys []string
+	state := t.clusters[cluster]
 	for _, c := range bare(started) {
-		key := stepKey(c)
-		if batches[key] == nil {
-			batches[key] = &batch{}
+		b := state.starts[stepKey(c)]
+		if b == nil {
+			b = &batch{}
+			state.starts[stepKey(c)] = b
 		}
-		b := batches[key]
+		// The roster follows every machine, which is hardly news each time.
+		if c.Kind == plan.Scheduler && now.Sub(b.said) < longestSilence {
+			continue
+		}
 		if len(b.changes) == 0 {
-			keys = append(keys, key)
+			state.untold = append(state.untold, b)
 		}
 		if !slices.ContainsFunc(b.changes, func(other plan.Change) bool { return other.Name == c.Name }) {
 			b.changes = append(b.changes, c)
 		}
 	}
-	// The steps of this pass keep the plan's order, and earlier ones follow.
-	for _, key := range append(keys, slices.Sorted(maps.Keys(batches))...) {
-		if b := batches[key]; b.times < promptStarts || now.Sub(b.said) >= reminder {
-			t.tellBatch(now, cluster, b)
-		}
-	}
+	t.tellBatches(now, cluster, func(b *batch) bool { return b.times < promptStarts || now.Sub(b.said) >= reminder })
 }
 
-func (t *Ticker) tellBatch(now time.Time, cluster string, b *batch) {
-	for _, g := range groups(b.changes) {
-		t.say(now, cluster, colors[g.Action], g.deed(g.names))
+func (t *Ticker) tellBatches(now time.Time, cluster string, due func(*batch) bool) {
+	state := t.clusters[cluster]
+	var later []*batch
+	for _, b := range state.untold {
+		if !due(b) {
+			later = append(later, b)
+			continue
+		}
+		for _, g := range groups(b.changes) {
+			t.say(now, cluster, colors[g.Action], g.deed(g.names))
+		}
 		b.changes, b.said, b.times = nil, now, b.times+1
 	}
+	state.untold = later
 }
 
 // Flush prints the steps that have started and are not yet told.
 func (t *Ticker) Flush(now time.Time) {
 	for _, cluster := range slices.Sorted(maps.Keys(t.clusters)) {
-		batches := t.clusters[cluster].starts
-		for _, key := range slices.Sorted(maps.Keys(batches)) {
-			t.tellBatch(now, cluster, batches[key])
-		}
+		t.tellBatches(now, cluster, func(*batch) bool { return true })
 	}
 }
