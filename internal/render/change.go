@@ -42,7 +42,9 @@ func effectOf(c plan.Change) string {
 func (p Printer) group(g *group) {
 	p.line(colors[g.Action], "%3s %s%s", symbols[g.Action], g.deed(g.names), causes[g.Cause])
 	for _, f := range g.Fields {
-		p.field(g.Action, f)
+		if g.Kind != plan.Lifecycle || len(g.Fields) > 1 {
+			p.field(g.Action, f)
+		}
 	}
 	if effect := effectOf(g.Change); effect != "" {
 		p.line(red, "      disruption: %s", effect)

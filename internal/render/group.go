@@ -53,6 +53,8 @@ func (g *group) deed(names []string) string {
 		return "restart " + g.part(names)
 	case g.Kind == plan.Task:
 		return "have the head " + g.Name
+	case g.Kind == plan.Lifecycle && len(g.Fields) == 1:
+		return "take cluster " + g.Name + " to " + g.Fields[0].To
 	case g.Kind == plan.Lifecycle:
 		return "change the phase of cluster " + g.Name
 	case g.Kind == plan.Records:

@@ -145,12 +145,12 @@ func TestRequestsAndEndingsAreToldInTheirOwnWords(t *testing.T) {
 	ticker := Ticker{Printer: Printer{Out: &out}}
 	ticker.changes(plan.Cluster{Changes: []plan.Change{
 		{Action: plan.Create, Kind: plan.Task, Name: "cancel 7", Cause: plan.Requested, Disruption: plan.Restart},
-		{Action: plan.Update, Kind: plan.Lifecycle, Name: "lab", Cause: plan.Abandoned, Disruption: plan.Release},
+		{Action: plan.Update, Kind: plan.Lifecycle, Name: "lab", Cause: plan.Abandoned, Disruption: plan.Release, Fields: []plan.Field{{Name: "phase", To: "Failed"}}},
 		{Action: plan.Delete, Kind: plan.Records, Name: "lab", Cause: plan.Removed},
 		{Action: plan.Create, Kind: plan.Machine, Name: "lab-gpu-009", Pool: "gpu", Cause: plan.Demand},
 	}})
 	ticker.Tick(noon, "lab", []plan.Change{restart}, nil, "")
-	inOrder(t, out.String(), "+ have the head cancel 7, on request\n", "ends jobs", "~ change the phase of cluster lab, since the cluster has failed\n",
+	inOrder(t, out.String(), "+ have the head cancel 7, on request\n", "ends jobs", "~ take cluster lab to Failed, since the cluster has failed\n",
 		"cannot be undone", "- delete the records and history of cluster lab\n", "(lab-gpu-009), to follow the queue\n", "lab: restart machine lab-head\n")
 }
 

@@ -115,6 +115,8 @@ func bare(changes []plan.Change) []plan.Change {
 		stripped[i] = plan.Change{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Waiting: c.Waiting, WaitingFor: c.WaitingFor}
 		if restarts(c) {
 			stripped[i].Cause = c.Cause
+		} else if c.Kind == plan.Lifecycle {
+			stripped[i].Fields = c.Fields
 		}
 	}
 	return stripped

@@ -53,7 +53,9 @@ func (p Printer) Request(r plan.Receipt) {
 }
 
 func endOf(job plan.Job) string {
-	if job.End.IsZero() {
+	if job.Nodes == 0 && job.End.IsZero() {
+		return "not started"
+	} else if job.End.IsZero() {
 		return "no limit"
 	}
 	return minuteOf(job.End)
