@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/edit"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/reconcile"
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -83,7 +84,7 @@ func (f *endFlags) end(cmd *cobra.Command, src *fleet, status plan.ClusterStatus
 	case f.noApply:
 		tell(p, "Next: commit the change, and carry it out with muster apply.")
 	default:
-		if outcome, err = f.finish(cmd, p, &done); err != nil {
+		if outcome, err = f.finish(cmd, src, p, &done); err != nil {
 			return fmt.Errorf("the config has been edited, but not applied: %w", err)
 		}
 	}
@@ -92,15 +93,13 @@ func (f *endFlags) end(cmd *cobra.Command, src *fleet, status plan.ClusterStatus
 
 // finish applies the edited config to the one cluster, and lists what is kept. Its
 // outcome is the exit status that the apply calls for.
-func (f *endFlags) finish(cmd *cobra.Command, p render.Printer, done *ending) (outcome, err error) {
-	src, err := f.open(cmd, nil)
+func (f *endFlags) finish(cmd *cobra.Command, before *fleet, p render.Printer, done *ending) (outcome, err error) {
+	src, target, err := f.reopen(cmd, before, done.Cluster)
 	if err != nil {
 		return nil, err
 	}
 	src.sandbox = "" // It has been announced.
-	target := src.Target([]string{done.Cluster})
 	if f.deletes {
-		allowNoClusters(&target)
 		whole := target
 		whole.Only = nil
 		left, err := src.reconciler.Status(cmd.Context(), whole)
@@ -141,14 +140,21 @@ func (e *ending) close(p render.Printer) {
 	}
 }
 
-// allowNoClusters lets the last cluster be deleted. A repo with none is otherwise
-// refused, since it is more often a checkout that went wrong.
-func allowNoClusters(target *reconcile.Target) {
-	if review := target.Review; len(target.Fleet.Clusters)+len(target.Invalid) == 0 {
-		target.Review = func(ctx context.Context, p *plan.Plan, quotas []plan.Quota) error {
-			err := review(ctx, p, quotas)
-			p.Findings = slices.DeleteFunc(p.Findings, func(f plan.Finding) bool { return f.Rule == "layout" && f.Severity == plan.Deny })
-			return err
-		}
+// reopen returns the target that the edited config sets for one cluster.
+func (f *endFlags) reopen(cmd *cobra.Command, before *fleet, cluster string) (*fleet, reconcile.Target, error) {
+	target := before.Target([]string{cluster})
+	others := slices.ContainsFunc(target.Fleet.Clusters, func(c schema.Cluster) bool { return c.Name != cluster }) ||
+		slices.ContainsFunc(target.Invalid, func(name string) bool { return name != cluster })
+	if f.deletes && !others && before.broken == nil {
+		// A repo with no clusters is refused, since it is more often a checkout that
+		// went wrong. Here it is known to be meant.
+		target.Fleet.Clusters, target.Invalid = nil, nil
+		target.Review = func(context.Context, *plan.Plan, []plan.Quota) error { return nil }
+		return before, target, nil
 	}
+	src, err := f.open(cmd, nil)
+	if err != nil {
+		return nil, target, err
+	}
+	return src, src.Target([]string{cluster}), nil
 }

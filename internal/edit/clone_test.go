@@ -49,7 +49,50 @@ fleet: firewalls: office: web: {from: ["192.0.2.0/24"], allow: ["tcp:443"]}
 	origin.Owned["gone"] = []plan.Resource{{Ref: plan.Ref{Kind: plan.Subnet}, Fields: map[string]string{"cidr": "10.2.0.0/16"}}}
 	result, err := Write(t.Context(), dir, Clone(origin, CloneOptions{}))
 	must(t, err)
-	want := `WANT`
+	want := `// Cloned from lab. What is not here is inherited, or is a default.
+package clusters
+
+cluster: {
+	gcp: {
+		cidr:    "10.3.0.0/16"
+		network: "lab-net"
+	}
+
+	login: externalIP: {}
+
+	pools: gpu: {
+		size:  2
+		image: "projects/acme-ml/global/images/v7"
+		bootDisk: sizeGiB: 200
+	}
+
+	volumes: home: {
+		mountPath: "/home"
+		existing:  "lab-home"
+	}
+
+	users: ada: sudo: true
+
+	slurm: {
+		prolog: #"""
+			#!/bin/sh
+			echo "\#\(x)" '"""'
+
+			"""#
+		accounting: {}
+	}
+
+	loop: drift: "report"
+
+	firewall: {
+		groups: office: true
+		rules: board: {
+			from: ["10.9.0.0/16"]
+			allow: ["tcp:6006"]
+		}
+	}
+}
+`
 	if diff := cmp.Diff(want, contents(t, dir)["clusters/lab-2/cluster.cue"]); diff != "" {
 		t.Errorf("(-want +got):\n%s%s", diff, report(result))
 		t.Log(contents(t, dir)["clusters/lab-2/cluster.cue"], result.Notes)

@@ -32,7 +32,7 @@ func TestSeveralFieldsAtOnce(t *testing.T) {
 		"one image, spelt short": {req: SetImage("lab", "v2", ImageOptions{}),
 			own: `_image: ‹"v1"›«` + image + "»\ncluster: pools: [_]: {size: 1, image: _image}\ncluster: pools: {a: {}, b: {}}\n"},
 		"all or nothing": {req: SetImage("lab", "v2", ImageOptions{}), own: "cluster: pools: {a: size: 1, b: size: 1}\n",
-			shared: `cluster: pools: b: image: "v1"`, output: "pools.b.image is fixed"},
+			shared: `cluster: pools: b: image: "v1"`, output: "make the shared value a default"},
 		"the head alone":    {req: SetImage("lab", "v2", ImageOptions{Head: true}), own: plainPool + "‹›«cluster: head: image: " + image + "\n»"},
 		"the same family":   {req: SetImage("lab", "family/f", ImageOptions{}), own: `cluster: pools: gpu: {size: 1, image: "acme-ml/family/f"}`, output: "add --resolve"},
 		"a family moves on": {req: SetImage("lab", "family/f", ImageOptions{Resolver: newest(strings.Trim(image, `"`))}), own: `cluster: pools: gpu: {size: 1, image: ‹"family/f"›«` + image + `»}`},
