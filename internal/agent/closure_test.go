@@ -79,7 +79,7 @@ func TestClosuresEndNoJob(t *testing.T) {
 		c.shut(gpu1, gpu2)
 		c.orders.ExtraConf = "MaxJobCuont=5"
 		c.rejected()
-		if n := c.awaitAck(gpu1); n.Ack.Empty || !n.Ready || n.Cordoned || !n.IdleSince.IsZero() || n.Reason != "muster: closed for rollout" {
+		if n := c.awaitAck(gpu1); n.Ack.Empty || !n.Ready || n.Cordoned || !n.IdleSince.IsZero() || n.Reason != "muster: closed (rollout)" {
 			c.Errorf("the busy node is %+v", n)
 		}
 		if n := c.awaitAck(gpu2); !n.Ack.Empty || !n.Cordoned || n.Reason != "fan" || n.IdleSince.IsZero() || n.Boot == "" {
@@ -101,7 +101,7 @@ func TestClosuresEndNoJob(t *testing.T) {
 			kill -9 `+pidOf("slurmctld")+`; sleep 0.2
 			slurmctld -D >/dev/null 2>&1 &
 			sinfo -h -N -o '%N %E' -t drain -n `+gpu1+","+gpu2+`; kill $!; wait $!`),
-			gpu1+" muster: closed for rollout\n"+gpu2+" muster: closed for rollout")
+			gpu1+" muster: closed (rollout)\n"+gpu2+" muster: closed (rollout)")
 	})
 
 	c.step("a canary is ready without having been open", func() {

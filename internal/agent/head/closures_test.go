@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -58,15 +59,20 @@ func TestClosuresAndTasksHoldWhileOrdersAreInvalid(t *testing.T) {
 		w.wantConverged(t)
 		w.orders.Roster[0].Close = wire.Closure{Order: 2, Reason: "rollout"}
 		w.orders.Tasks = []wire.Task{{ID: "a", Verb: wire.TaskCancel, Jobs: []string{"9_[1-5%2]"}}, {ID: "b", Verb: wire.TaskCancel, Jobs: []string{"--user=ada"}}}
+		w.orders.Tasks = append(w.orders.Tasks, w.orders.Tasks[0], wire.Task{ID: "c", Nodes: []string{"ALL"}}, wire.Task{ID: "d", Reason: "x\nNodeName=b"})
+		w.orders.Groups["no name"] = 3000
 		w.Send(&w.orders)
+		results := []wire.TaskResult{
+			{ID: "a"}, {ID: "b", Error: `"--user=ada" is no job ID`}, {ID: "c", Error: `"ALL" is no machine name`}, {ID: "d", Error: "the reason is not one short line"},
+		}
 		check := func(report wire.Report) {
 			t.Helper()
-			if agenttest.Node(report, "lab-gpu-001").Ack.Order != 2 || len(report.Tasks) != 1 || report.Generation != 1 {
+			if agenttest.Node(report, "lab-gpu-001").Ack.Order != 2 || !slices.Equal(report.Tasks, results) || report.Generation != 1 {
 				t.Fatalf("got %+v", report)
 			}
 		}
 		check(w.settle())
-		wantProblem(t, w.Report(), 1, 2, `"--user=ada" is no job ID`, true)
+		wantProblem(t, w.Report(), 1, 2, `"no name"`, true)
 
 		stop()
 		w.Write(wire.OrdersKey, []byte("unreadable"))
@@ -109,15 +115,12 @@ func TestTextOfLiveChangesIsChecked(t *testing.T) {
 		return &wire.Accounting{Accounts: map[string]wire.Account{"ml": a}}
 	}
 	for words, edit := range map[string]func(*wire.Orders){
-		"is no feature":         func(o *wire.Orders) { o.Features = map[string][]string{"lab-gpu-001": {"a State=DOWN"}} },
-		"zero byte":             func(o *wire.Orders) { o.Scripts.Epilog = "\x7fELF\x00" },
-		"is no user name":       func(o *wire.Orders) { o.Accounting = account(wire.Account{Users: []string{"ada,root"}}) },
-		"is no QoS name":        func(o *wire.Orders) { o.Accounting = account(wire.Account{QOS: []string{"-i"}}) },
-		"its own ancestor":      func(o *wire.Orders) { o.Accounting = account(wire.Account{Parent: "ml"}) },
-		"is no machine name":    func(o *wire.Orders) { o.Tasks = []wire.Task{{ID: "a", Nodes: []string{"ALL"}}} },
-		"is listed twice":       func(o *wire.Orders) { o.Tasks = []wire.Task{{ID: "a"}, {ID: "a"}} },
-		"is not one short line": func(o *wire.Orders) { o.Tasks = []wire.Task{{ID: "a", Reason: "x\nNodeName=b"}} },
-		"has no order":          func(o *wire.Orders) { o.Roster[1].Close.Evict = true },
+		"is no feature":    func(o *wire.Orders) { o.Features = map[string][]string{"lab-gpu-001": {"a State=DOWN"}} },
+		"zero byte":        func(o *wire.Orders) { o.Scripts.Epilog = "\x7fELF\x00" },
+		"is no user name":  func(o *wire.Orders) { o.Accounting = account(wire.Account{Users: []string{"ada,root"}}) },
+		"is no QoS name":   func(o *wire.Orders) { o.Accounting = account(wire.Account{QOS: []string{"-i"}}) },
+		"its own ancestor": func(o *wire.Orders) { o.Accounting = account(wire.Account{Parent: "ml"}) },
+		"has no order":     func(o *wire.Orders) { o.Roster[1].Close.Evict = true },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := newWorld()

@@ -153,6 +153,8 @@ type loop struct {
 	// any later ones.
 	orders   *wire.Orders
 	unusable *wire.Problem
+	// unsound has the results of the tasks that were taken out of the orders.
+	unsound []wire.TaskResult
 	// closed says why Open has not succeeded.
 	closed string
 	last   outcome

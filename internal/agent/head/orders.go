@@ -112,7 +112,7 @@ func (l *loop) accept(data []byte) (unsaved []byte) {
 }
 
 // salvage returns the last valid orders with the closures and tasks of later
-// ones that were refused, or unchanged if those are themselves at fault.
+// ones that were refused.
 func salvage(last, refused *wire.Orders) *wire.Orders {
 	if last == nil || refused == nil || refused.Cluster != last.Cluster || refused.Generation < last.Generation {
 		return last
@@ -122,7 +122,7 @@ func salvage(last, refused *wire.Orders) *wire.Orders {
 		later[[2]string{member.Name, member.InstanceID}] = member.Close
 	}
 	merged := *last
-	merged.Roster = slices.Clone(last.Roster)
+	merged.Roster, merged.Tasks = slices.Clone(last.Roster), refused.Tasks
 	for i, member := range merged.Roster {
 		var f faults
 		closure, listed := later[[2]string{member.Name, member.InstanceID}]
@@ -130,22 +130,17 @@ func salvage(last, refused *wire.Orders) *wire.Orders {
 			merged.Roster[i].Close = closure
 		}
 	}
-	// Tasks depend on their order, so those after a faulty one wait too.
-	merged.Tasks = nil
-	var f faults
-	ids := map[string]bool{}
-	for _, task := range refused.Tasks {
-		if f.task(task, ids); len(f) == 0 {
-			merged.Tasks = append(merged.Tasks, task)
-		}
-	}
 	return &merged
 }
 
 func (l *loop) adopt(orders *wire.Orders, unusable *wire.Problem) {
 	l.Log.Info("new orders", "generation", orders.Generation, "machines", len(orders.Roster))
+	own := *orders
+	own.Roster = l.withoutPredecessor(orders.Roster)
+	var failed []wire.TaskResult
+	own.Tasks, failed = soundTasks(orders.Tasks)
 	l.update(func() {
-		l.orders, l.unusable = l.withoutPredecessor(orders), unusable
+		l.orders, l.unusable, l.unsound = &own, unusable, failed
 		if l.agents != nil {
 			l.agents.Assign(l.orders)
 		}
@@ -153,17 +148,14 @@ func (l *loop) adopt(orders *wire.Orders, unusable *wire.Problem) {
 	l.act.raise()
 }
 
-// withoutPredecessor takes the teeth out of a closure for the head that this one
-// replaces. What is left keeps the daemons patient until the roster catches up.
-func (l *loop) withoutPredecessor(orders *wire.Orders) *wire.Orders {
-	i := slices.IndexFunc(orders.Roster, l.isPredecessor)
-	if i < 0 {
-		return orders
+// withoutPredecessor drops Final and Evict from a closure for the head that this
+// one replaces. What is left keeps the daemons patient until the roster catches up.
+func (l *loop) withoutPredecessor(roster []wire.Member) []wire.Member {
+	if i := slices.IndexFunc(roster, l.isPredecessor); i >= 0 {
+		roster = slices.Clone(roster)
+		roster[i].Close.Final, roster[i].Close.Evict = false, false
 	}
-	own := *orders
-	own.Roster = slices.Clone(orders.Roster)
-	own.Roster[i].Close.Final, own.Roster[i].Close.Evict = false, false
-	return &own
+	return roster
 }
 
 func (l *loop) isPredecessor(member wire.Member) bool {

@@ -103,7 +103,7 @@ func (l *loop) report(now time.Time) (wire.Report, bool) {
 		Foreign:    view.Foreign,
 		Worked:     view.Worked,
 		Demand:     view.Demand,
-		Tasks:      view.Tasks,
+		Tasks:      slices.Concat(view.Tasks, l.unsound),
 	}
 	if l.orders != nil {
 		for _, member := range l.orders.Roster {

@@ -56,10 +56,6 @@ func validate(orders *wire.Orders, cluster string) error {
 	f.features(orders)
 	f.scripts(orders.Scripts)
 	f.accounting(orders.Accounting)
-	ids := map[string]bool{}
-	for _, task := range orders.Tasks {
-		f.task(task, ids)
-	}
 	if len(f) == 0 {
 		return nil
 	}

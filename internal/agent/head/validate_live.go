@@ -25,17 +25,33 @@ func (f *faults) closure(name string, closure wire.Closure) {
 	f.require(isLine(closure.Reason), "machine %q: the reason for its closure is not one short line", name)
 }
 
-// task lets a verb that it does not know pass, to fail as a task of its own.
-func (f *faults) task(task wire.Task, ids map[string]bool) {
+// soundTasks returns the tasks that may reach a command, and fails the others.
+// One mistyped request must not hold up the rest of the orders.
+func soundTasks(tasks []wire.Task) (sound []wire.Task, failed []wire.TaskResult) {
+	ids := map[string]bool{}
+	for _, task := range tasks {
+		if ids[task.ID] {
+			continue
+		}
+		ids[task.ID] = true
+		var f faults
+		if f.task(task); len(f) > 0 {
+			failed = append(failed, wire.TaskResult{ID: task.ID, Error: f[0]})
+		} else {
+			sound = append(sound, task)
+		}
+	}
+	return sound, failed
+}
+
+func (f *faults) task(task wire.Task) {
 	f.require(task.ID != "" && isLine(task.ID), "%q is no task ID", task.ID)
-	f.require(!ids[task.ID], "task %q is listed twice", task.ID)
-	ids[task.ID] = true
-	f.require(isLine(task.Reason), "task %q: its reason is not one short line", task.ID)
+	f.require(isLine(task.Reason), "the reason is not one short line")
 	for _, name := range task.Nodes {
-		f.require(machineName.MatchString(name), "task %q: %q is no machine name", task.ID, name)
+		f.require(machineName.MatchString(name), "%q is no machine name", name)
 	}
 	for _, id := range task.Jobs {
-		f.require(jobID.MatchString(id), "task %q: %q is no job ID", task.ID, id)
+		f.require(jobID.MatchString(id), "%q is no job ID", id)
 	}
 }
 

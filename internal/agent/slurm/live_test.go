@@ -4,6 +4,7 @@ package slurm
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -91,7 +92,7 @@ func saveNodes(t *testing.T, c *Controller, texts ...string) {
 var closedWorker = wire.Member{Name: "a", InstanceID: "1", Role: wire.RoleWorker, Close: wire.Closure{Order: 5, Reason: "rollout"}}
 
 func TestOnlyADrainedNodeIsAcknowledgedAsEmpty(t *testing.T) {
-	const reason = "\n Reason=muster: closed for rollout [root@1]"
+	const reason = "\n Reason=muster: closed (rollout) [root@1]"
 	on := func(state string) []jobRecord {
 		return []jobRecord{{"JobArrayID": "1", "State": state, "NodeList": "a"}}
 	}
@@ -113,7 +114,7 @@ func TestOnlyADrainedNodeIsAcknowledgedAsEmpty(t *testing.T) {
 		{"NodeName=a State=DOWN+DRAIN+NOT_RESPONDING" + reason, nil, "empty"},
 	} {
 		c, now := controller(t, closedWorker), queue(t, test.nodes, test.jobs...)
-		saveNodes(t, c, "a", "muster: closed for rollout")
+		saveNodes(t, c, "a", "muster: closed (rollout)")
 		ack := c.acks(now, c.placed(now.jobs))["a"]
 		if got := map[wire.Ack]string{{}: "none", {Order: 5, InstanceID: "1"}: "busy", {Order: 5, InstanceID: "1", Empty: true}: "empty"}[ack]; got != test.want {
 			t.Errorf("%q with %v gave %+v, want %s", test.nodes, test.jobs, ack, test.want)
@@ -172,7 +173,7 @@ func TestAPauseOutlastsTheAgentAndThenLapses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := controller(t, self)
 		c.state.Pause = pause{Order: 5, InstanceID: "1", Since: time.Now()}
-		if err := c.Converge(t.Context(), c.orders, nil); err != nil {
+		if err := c.Converge(t.Context(), c.orders, nil); !errors.Is(err, errPaused) {
 			t.Fatal(err)
 		}
 		if view, err := c.Observe(t.Context()); err == nil || view.Acks[self.Name] != (wire.Ack{Order: 5, InstanceID: "1", Empty: true, Stopped: true}) {

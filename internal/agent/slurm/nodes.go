@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -21,11 +22,11 @@ import (
 // 20 characters of a reason.
 const reasonVacant = "muster: no machine"
 
-const closurePrefix = "muster: closed for "
+const closurePrefix = "muster: closed ("
 
+// closureReason returns one that reads back unchanged, however long the cause.
 func closureReason(cause string) string {
-	// scontrol would take a final quotation mark away.
-	return strings.TrimRight(printable(closurePrefix+cause), `" `)
+	return printable(fmt.Sprintf("%s%.100s)", closurePrefix, cause))
 }
 
 const reasonSilent = "Not responding"
@@ -101,9 +102,9 @@ type standing struct {
 func (s standing) closure() string {
 	switch {
 	case s.member.Close != wire.Closure{}:
-		return closureReason(cmp.Or(strings.Trim(s.member.Close.Reason, `" `), "a change"))
+		return closureReason(s.member.Close.Reason)
 	case s.agent.InstanceID == s.member.InstanceID && s.agent.Withdrawn != "":
-		return closureReason("its agent: " + s.agent.Withdrawn)
+		return closureReason(s.agent.Withdrawn)
 	}
 	return ""
 }

@@ -8,6 +8,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -119,13 +120,16 @@ func (c *Controller) statePath() string { return filepath.Join(c.Dir, "slurm.jso
 func (c *Controller) stateDir() string  { return filepath.Join(c.Dir, "slurmctld") }
 func (c *Controller) save() error       { return host.Save(c.statePath(), c.state) }
 
-var errUnequipped = errors.New("waiting for Slurm and munge on the head")
+var (
+	errUnequipped = errors.New("waiting for Slurm and munge on the head")
+	errPaused     = errors.New("slurmctld is stopped, since the head is about to be replaced")
+)
 
 // Converge implements head.Scheduler.
 func (c *Controller) Converge(ctx context.Context, orders *wire.Orders, agents map[string]head.Status) error {
 	c.seen, c.orders = nil, orders
 	if c.paused() {
-		return c.halt(ctx)
+		return cmp.Or(c.halt(ctx), errPaused)
 	}
 	if !c.Equipped() {
 		return errUnequipped
@@ -173,7 +177,7 @@ func (c *Controller) Observe(ctx context.Context) (head.View, error) {
 	}
 	if c.paused() {
 		view.Acks = c.pauseAck()
-		return view, errors.New("slurmctld is stopped, since the head is about to be replaced")
+		return view, errPaused
 	}
 	now, err := c.read(ctx)
 	if err != nil {
