@@ -38,6 +38,7 @@ func converge(ctx context.Context, wish Wish, log *slog.Logger) (closing bool, e
 	if err != nil {
 		return false, err
 	}
+	changed := false
 	for round := 0; ; round++ {
 		have, jobs, err := survey(ctx, wish)
 		if err != nil {
@@ -61,15 +62,15 @@ func converge(ctx context.Context, wish Wish, log *slog.Logger) (closing bool, e
 		if len(p.changes) == 0 {
 			// What an earlier round closed waits for the next pass, by when the
 			// controller has heard of it.
-			if round == 0 {
-				remove(ctx, p.removals, log)
+			if !changed && remove(ctx, p.removals, log) && round < rounds-1 {
+				continue // That may have freed an account or a quality of service.
 			}
 			return p.closing, verify(ctx, wish, have, absent)
 		}
-		if refused != nil {
+		if changed = true; refused != nil {
 			return false, refused
 		}
-		if round == rounds-1 {
+		if round >= rounds-1 {
 			return false, fmt.Errorf("slurmdbd accepts %q, and does not show it", brief(p.changes[0]))
 		}
 	}
@@ -95,14 +96,17 @@ func survey(ctx context.Context, wish Wish) (*books, queue, error) {
 	return have, jobs, err
 }
 
-func remove(ctx context.Context, removals [][]string, log *slog.Logger) {
+// remove reports whether it removed anything.
+func remove(ctx context.Context, removals [][]string, log *slog.Logger) (removed bool) {
 	for _, args := range removals {
 		_, err := sacctmgr(ctx, args...)
 		log.Info("change accounting", "command", brief(args), "error", err)
 		if errors.Is(err, errNoAnswer) {
-			return
+			return false
 		}
+		removed = removed || err == nil
 	}
+	return removed
 }
 
 // absentUsers returns, sorted, those whom the head does not have with their UID.

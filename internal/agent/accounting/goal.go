@@ -47,7 +47,7 @@ func makeGoal(ordered *wire.Accounting, users map[string]int, ours ledger) (*goa
 		g.qos[name] = quality{
 			priority: q.Priority, graceSeconds: q.GraceSeconds, maxMinutes: q.MaxMinutes,
 			maxGPUs: q.MaxGPUs, perUser: q.MaxGPUsPerUser, perJob: q.MaxGPUsPerJob,
-			onPreempt: cmp.Or(q.OnPreempt, "requeue"), preempts: q.Preempts,
+			onPreempt: cmp.Or(q.OnPreempt, "requeue"), preempts: slices.Sorted(slices.Values(q.Preempts)),
 		}
 		names = append(append(names, name, g.qos[name].onPreempt), q.Preempts...)
 	}

@@ -85,7 +85,7 @@ func (p *planner) claim(key string, closed bool) bool {
 }
 
 func (p *planner) qualities() {
-	var additions [][]string
+	repreempt := false
 	for _, name := range slices.Sorted(maps.Keys(p.want.qos)) {
 		want := p.want.qos[name]
 		have, exists := p.have.qos[name]
@@ -101,19 +101,42 @@ func (p *planner) qualities() {
 		p.setGPUs(&s, "grptres", have.maxGPUs, want.maxGPUs)
 		p.setGPUs(&s, "maxtresperuser", have.perUser, want.perUser)
 		p.setGPUs(&s, "maxtresperjob", have.perJob, want.perJob)
-		modify := []string{"modify", "qos", "where", "name=" + name, "set"}
 		if len(s) > 0 {
-			p.do(slices.Concat(modify, s)...)
+			p.modifyQOS(name, s...)
 		}
-		if gone := without(have.preempts, want.preempts); len(gone) > 0 {
-			p.do(slices.Concat(modify, []string{"preempt-=" + strings.Join(gone, ",")})...)
-		}
-		if added := without(want.preempts, have.preempts); len(added) > 0 {
-			additions = append(additions, slices.Concat(modify, []string{"preempt+=" + strings.Join(added, ",")}))
-		}
+		repreempt = repreempt || !slices.Equal(have.preempts, want.preempts)
 	}
-	// Slurm refuses a circle of preemption, also one that would last a moment.
-	p.changes = append(p.changes, additions...)
+	if repreempt {
+		p.preemption(slices.Sorted(maps.Keys(p.want.qos)), map[string]bool{})
+	}
+}
+
+func (p *planner) modifyQOS(name string, s ...string) {
+	p.do(append([]string{"modify", "qos", "where", "name=" + name, "set"}, s...)...)
+}
+
+// preemption writes every list anew, each after those that it names, so that no
+// circle forms on the way. slurmdbd 22.05 sees one, too, in any list that names a
+// quality of service whose own list it has loaded, edited or cleared, since that
+// leaves a stray ID 0 in its cache. Assigning a whole list removes that, and so
+// does subtracting from an empty one.
+func (p *planner) preemption(names []string, done map[string]bool) {
+	for _, name := range names {
+		want, wanted := p.want.qos[name]
+		if !wanted || done[name] {
+			continue
+		}
+		done[name] = true
+		p.preemption(want.preempts, done)
+		if len(want.preempts) > 0 {
+			p.modifyQOS(name, "preempt="+strings.Join(want.preempts, ","))
+			continue
+		}
+		if len(p.have.qos[name].preempts) > 0 {
+			p.modifyQOS(name, "preempt=")
+		}
+		p.modifyQOS(name, "preempt-="+name)
+	}
 }
 
 func without(all, some []string) []string {

@@ -3,6 +3,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,7 +86,7 @@ func (c *Controller) accountingLines(a *accounted, e extra) (lines string) {
 		{"AccountingStorageTRES", "gres/gpu"},
 		{"AccountingStorageEnforce", "associations,limits,qos"},
 		{"PriorityType", "priority/multifactor"},
-		{"PriorityDecayHalfLife", strconv.Itoa(a.HalfLifeMinutes)},
+		{"PriorityDecayHalfLife", strconv.Itoa(cmp.Or(a.HalfLifeMinutes, 7*24*60))},
 		{"PriorityWeightQOS", "1000000"},
 		{"PriorityWeightFairshare", "100000"},
 		{"PriorityWeightAge", "10000"},

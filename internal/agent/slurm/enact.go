@@ -187,6 +187,16 @@ func (l *layout) matches(cluster string, now *snapshot) error {
 			return fmt.Errorf("node %s is missing", name)
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(l.Pools)) {
+		for p, n := l.Pools[name], 1; n <= p.Count; n++ {
+			node := nodeName(cluster, name, n)
+			for feature := range strings.SplitSeq(p.features(n), ",") {
+				if feature != "" && !slices.Contains(now.byName[node].features, feature) {
+					return fmt.Errorf("node %s lacks feature %s", node, feature)
+				}
+			}
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(l.Partitions)) {
 		p, live := l.Partitions[name], now.partition(name)
 		if live == nil {

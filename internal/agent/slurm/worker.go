@@ -18,7 +18,8 @@ var declarationLine = regexp.MustCompile(declaration.String() + `\n`)
 
 // SlurmdFingerprint stands for what a node's slurmd must restart to learn from
 // its slurm.conf. That leaves out the other nodes' hardware, of which it needs
-// only the names, and MessageTimeout, which each srun and step reads afresh.
+// only the names, and MessageTimeout, which each srun reads afresh. A running
+// step tries to report its end for an hour whatever that is.
 func SlurmdFingerprint(conf, node string) string {
 	var own string
 	var names []string
