@@ -17,6 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/sandbox"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/internal/sandbox/discovery"
 	"github.com/muster-hpc/muster/internal/source"
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/providers/gcp"
@@ -42,7 +43,7 @@ type fleet struct {
 func newFleet(t *testing.T) *fleet {
 	t.Parallel()
 	f := &fleet{T: t}
-	server, err := sandbox.Start(sandbox.Options{Dir: t.TempDir(), Machines: sandbox.Hollow, Instant: true})
+	server, err := sandbox.Start(sandbox.Options{Dir: t.TempDir(), Machines: sandbox.Hollow, Instant: true, Witness: discovery.Witness(t)})
 	f.must(err)
 	t.Cleanup(func() { f.must(server.Close()) })
 	provider, err := gcp.New(t.Context(), gcp.Options{Sandbox: server.URL})

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/internal/sandbox/discovery"
 	"github.com/muster-hpc/muster/internal/sandbox/metal"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -64,7 +65,7 @@ type world struct {
 func newWorld(t testing.TB, sandboxFlags ...string) *world {
 	t.Helper()
 	// Until the sandbox is up, an empty address keeps every command away from Google.
-	w := &world{TB: t, repo: t.TempDir(), env: []string{"MUSTER_SANDBOX=", "MUSTER_ACTOR=tester"}}
+	w := &world{TB: t, repo: t.TempDir(), env: []string{"MUSTER_SANDBOX=", "MUSTER_ACTOR=tester", discovery.Recording(t)}}
 	dir := filepath.Join(t.TempDir(), "sandbox")
 	t.Cleanup(func() { w.muster(0, "sandbox", "down", "--dir", dir) })
 	w.url = lastLine(w.muster(0, append([]string{"sandbox", "up", "--dir", dir}, sandboxFlags...)...))

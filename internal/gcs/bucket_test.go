@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/objstore/storetest"
 	"github.com/muster-hpc/muster/internal/sandbox/cloud"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/internal/sandbox/discovery"
 	"github.com/muster-hpc/muster/objects"
 )
 
@@ -25,7 +26,7 @@ func open(t *testing.T, name string) (*gcs.Bucket, *control.Client) {
 			t.Fatal(err)
 		}
 	}
-	sandbox, err := cloud.New(cloud.Options{Dir: t.TempDir()})
+	sandbox, err := cloud.New(cloud.Options{Dir: t.TempDir(), Witness: discovery.Witness(t)})
 	must(err)
 	server := httptest.NewServer(sandbox)
 	t.Cleanup(func() {

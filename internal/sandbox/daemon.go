@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log"
 	"os"
 	"os/exec"
@@ -12,6 +13,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/sandbox/capture"
 )
 
 // daemonFlag, followed by settings in JSON, makes a process a sandbox's server.
@@ -88,8 +91,12 @@ func runDaemon(encoded string) (status int) {
 	var server *Server
 	var claim *os.File
 	err := json.Unmarshal([]byte(encoded), &s)
+	var witness capture.Witness
 	if err == nil {
-		server, err = s.start(func() (err error) {
+		witness, err = recorder(s.Record)
+	}
+	if err == nil {
+		server, err = s.start(witness, func() (err error) {
 			claim, err = s.Dir.claimDaemon()
 			return err
 		})
@@ -119,6 +126,19 @@ func runDaemon(encoded string) (status int) {
 	}
 	log.Print("stopped")
 	return 0
+}
+
+// recorder appends exchanges to the named file, if any, for as long as the
+// process lives.
+func recorder(name string) (capture.Witness, error) {
+	if name == "" {
+		return nil, nil
+	}
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("open the file that %s names: %w", capture.RecordVariable, err)
+	}
+	return capture.Record(file), nil
 }
 
 func stillThere(f *os.File) bool {

@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/sandbox/capture"
 	"github.com/muster-hpc/muster/internal/sandbox/cloud"
 	"github.com/muster-hpc/muster/internal/sandbox/hollow"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
@@ -48,6 +49,8 @@ type Options struct {
 	// Notices is told of downloads, and of why machines are hollow. Nil means
 	// standard error.
 	Notices io.Writer `json:"-"`
+	// Witness, if set, is told by Start of every call to Google's APIs.
+	Witness capture.Witness `json:"-"`
 }
 
 // A Server is a sandbox in this process.
@@ -75,14 +78,14 @@ func Start(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.start(func() error { return nil })
+	return s.start(options.Witness, func() error { return nil })
 }
 
 // Close stops the server and every machine. The directory keeps the state.
 func (s *Server) Close() error { return s.close() }
 
 // start calls recorded once the directory's record is this server's.
-func (s settings) start(recorded func() error) (_ *Server, err error) {
+func (s settings) start(witness capture.Witness, recorded func() error) (_ *Server, err error) {
 	var closers []io.Closer
 	closeAll := sync.OnceValue(func() (err error) {
 		for _, c := range slices.Backward(closers) {
@@ -125,7 +128,7 @@ func (s settings) start(recorded func() error) (_ *Server, err error) {
 	if err := os.MkdirAll(s.Dir.path(cloudDir), 0o700); err != nil {
 		return nil, err
 	}
-	handler, err := cloud.New(cloud.Options{Dir: s.Dir.path(cloudDir), Instant: s.Instant, Runner: runner, Machines: s.Machines})
+	handler, err := cloud.New(cloud.Options{Dir: s.Dir.path(cloudDir), Instant: s.Instant, Runner: runner, Machines: s.Machines, Witness: witness})
 	if err != nil {
 		return nil, err
 	}

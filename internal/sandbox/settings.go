@@ -21,6 +21,8 @@ type settings struct {
 	Root, Programs string
 	// Port is the one to try first, or zero.
 	Port int
+	// Record names a file for the traffic of a server in the background.
+	Record string
 }
 
 // resume joins the options to what the directory remembers, and writes nothing.

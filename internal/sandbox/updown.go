@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 
+	"github.com/muster-hpc/muster/internal/sandbox/capture"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
 	"github.com/muster-hpc/muster/internal/sandbox/metal"
 )
@@ -70,6 +72,11 @@ func Up(ctx context.Context, options Options) (Status, error) {
 	}
 	if s, err = settle(ctx, options); err != nil {
 		return Status{}, err
+	}
+	if name := os.Getenv(capture.RecordVariable); name != "" {
+		if s.Record, err = filepath.Abs(name); err != nil {
+			return Status{}, err
+		}
 	}
 	if url, err = s.spawn(ctx); err != nil {
 		return Status{}, fmt.Errorf("start the sandbox: %w", err)

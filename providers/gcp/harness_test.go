@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/sandbox/cloud"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/internal/sandbox/discovery"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/schema"
@@ -36,7 +37,7 @@ func newWorld(t *testing.T) world {
 
 func sandboxed(t *testing.T, options cloud.Options) *Provider {
 	t.Helper()
-	options.Dir = t.TempDir()
+	options.Dir, options.Witness = t.TempDir(), discovery.Witness(t)
 	sandbox, err := cloud.New(options)
 	if err != nil {
 		t.Fatal(err)

@@ -34,7 +34,7 @@ func (c *Cloud) routeStorage() {
 		projection  = "projection"
 		objectsPath = "/storage/v1/b/{bucket}/o"
 	)
-	add("POST"+buckets, c.insertBucket, "project", projection)
+	add("POST"+buckets, c.insertBucket, "project", "enableObjectRetention", projection)
 	add("GET"+buckets, c.listBuckets, "project", "prefix", "maxResults", "pageToken", projection)
 	add("GET"+buckets+"/{bucket}", c.getBucket, match, projection)
 	add("PATCH"+buckets+"/{bucket}", c.patchBucket, match, projection)
@@ -104,6 +104,9 @@ func (c *Cloud) insertBucket(q *call) (any, error) {
 	project, err := q.storageProject("storage.buckets.create")
 	if err := cmp.Or(err, decodeJSON(q.body, b)); err != nil {
 		return nil, err
+	}
+	if retain, err := q.flag("enableObjectRetention"); retain || err != nil {
+		return nil, cmp.Or[error](err, notModelled("object retention"))
 	}
 	return c.makeBucket(project, b)
 }

@@ -22,6 +22,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"golang.org/x/time/rate"
 
+	"github.com/muster-hpc/muster/internal/sandbox/capture"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
 )
@@ -40,6 +41,8 @@ type Options struct {
 	// Now is the clock, time.Now by default. Operations fall due by it, so they
 	// wait while it stands still.
 	Now func() time.Time
+	// Witness, if set, is told of every call to Google's APIs, machines' included.
+	Witness capture.Witness
 }
 
 // A Cloud is an http.Handler whose callers need no credentials.
@@ -112,7 +115,7 @@ func New(opts Options) (*Cloud, error) {
 	c.routeFilestore()
 	c.routeQuotaInfos()
 	c.routeControl()
-	c.mux.HandleFunc("/", c.serveUnknown)
+	c.mux.HandleFunc("/", opts.Witness.Tap("", c.serveUnknown))
 	c.restartMachines()
 	c.workers.Go(c.keepTime)
 	return c, nil

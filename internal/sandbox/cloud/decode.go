@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -20,7 +21,47 @@ func badPayload(err error) *apiError {
 }
 
 // decodeJSON reads one JSON value, and refuses fields that v lacks.
+// An int64 may be a number, as OpenTofu sends it, though Google writes a string.
 func decodeJSON(body []byte, v any) error {
+	var tree any
+	if err := decodeExactly(body, &tree); err != nil {
+		return err
+	}
+	if quoteInt64s(tree, reflect.TypeOf(v)) {
+		var err error
+		if body, err = json.Marshal(tree); err != nil {
+			return err
+		}
+	}
+	return decodeExactly(body, v)
+}
+
+// quoteInt64s turns into strings the numbers that t has as strings, and reports
+// whether there were any.
+func quoteInt64s(tree any, t reflect.Type) (changed bool) {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return quoteInt64s(tree, t.Elem())
+	case reflect.Slice:
+		items, _ := tree.([]any)
+		for _, item := range items {
+			changed = quoteInt64s(item, t.Elem()) || changed
+		}
+	case reflect.Struct:
+		object, _ := tree.(map[string]any)
+		for field := range t.Fields() {
+			name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+			if number, ok := object[name].(json.Number); ok && strings.HasSuffix(options, "string") {
+				object[name], changed = number.String(), true
+			} else if object[name] != nil {
+				changed = quoteInt64s(object[name], field.Type) || changed
+			}
+		}
+	}
+	return changed
+}
+
+func decodeExactly(body []byte, v any) error {
 	dec := json.NewDecoder(bytes.NewReader(body))
 	dec.DisallowUnknownFields()
 	dec.UseNumber()

@@ -27,6 +27,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/sandbox/cloud"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/internal/sandbox/discovery"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
 )
 
@@ -67,6 +68,7 @@ func newWorld(t testing.TB, instant bool) *world {
 	w.opts = cloud.Options{Dir: t.TempDir(), Instant: instant, Runner: w.runner, Machines: "recorded", Now: func() time.Time {
 		return time.Date(2026, time.December, 1, 12, 0, 0, 0, time.UTC).Add(time.Duration(w.elapsed.Load()))
 	}}
+	w.opts.Witness = discovery.WitnessReplies(t)
 	w.cloud.Store(must(cloud.New(w.opts)))
 	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) { w.cloud.Load().ServeHTTP(rw, r) }))
 	t.Cleanup(func() {

@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"cmp"
+	"regexp"
 	"strings"
 	"time"
 
@@ -83,9 +84,13 @@ func (c *Cloud) newestImage(project, family string) *computepb.Image {
 	return nil
 }
 
-// findImage follows the URL of an image or a family.
+// familyView matches the URL that gcloud gives for a public family.
+var familyView = regexp.MustCompile(`zones/[^/]+/imageFamilyViews/`)
+
+// findImage follows the URL of an image, a family, or a zone's view of a family.
+// Images reach every zone at once.
 func (c *Cloud) findImage(from ref, field, url string) (*computepb.Image, error) {
-	r, err := from.resolve(field, url, images)
+	r, err := from.resolve(field, familyView.ReplaceAllString(url, "global/images/family/"), images)
 	if err != nil {
 		return nil, err
 	}

@@ -86,7 +86,7 @@ func (q *call) number(name string) (n int64, given bool, err error) {
 }
 
 func (c *Cloud) add(rt route) {
-	c.mux.HandleFunc(rt.pattern, func(w http.ResponseWriter, r *http.Request) {
+	serve := func(w http.ResponseWriter, r *http.Request) {
 		q := &call{Request: r, route: &rt, guest: guestOf(r.Context())}
 		reply, err := c.answer(q)
 		if q.harm.loseReply {
@@ -98,7 +98,11 @@ func (c *Cloud) add(rt route) {
 		if err != nil {
 			writeError(w, rt.service, err)
 		}
-	})
+	}
+	if rt.service != controlService {
+		serve = c.opts.Witness.Tap(rt.service, serve)
+	}
+	c.mux.HandleFunc(rt.pattern, serve)
 }
 
 func (c *Cloud) serveUnknown(w http.ResponseWriter, r *http.Request) {
