@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -78,8 +79,8 @@ func (f *endFlags) end(cmd *cobra.Command, src *fleet, status plan.ClusterStatus
 		outcome = exitRefused
 	case f.pr:
 		f.printNext(p, done.Result)
-	case status.Loop != "":
-		tell(p, "Nothing was applied, since a loop owns the cluster (%s).", status.Loop)
+	case loopAtWork(status):
+		tell(p, "Nothing was applied, since the cluster is %s.", status.Loop)
 		tell(p, "Next: commit and push the change, and the loop carries it out.")
 	case f.noApply:
 		tell(p, "Next: commit the change, and carry it out with muster apply.")
@@ -89,6 +90,12 @@ func (f *endFlags) end(cmd *cobra.Command, src *fleet, status plan.ClusterStatus
 		}
 	}
 	return cmp.Or(show(f.repoFlags, cmd.OutOrStdout(), done, func(render.Printer, ending) {}), outcome)
+}
+
+// loopAtWork reports whether a loop owns the cluster. One that is paused or
+// suspended leaves it to a manual apply.
+func loopAtWork(status plan.ClusterStatus) bool {
+	return status.Loop != "" && !strings.HasPrefix(status.Loop, "paused") && !strings.HasPrefix(status.Loop, "suspended")
 }
 
 // finish applies the edited config to the one cluster, and lists what is kept. Its

@@ -112,15 +112,16 @@ func TestCloningExplainsWhatItCannotCopy(t *testing.T) {
 		own, shared, want, not string
 		refused                bool
 	}{
-		"nothing was built":  {origin: failed, own: homeVolume, want: `"BASIC_HDD"`, not: "network:"},
-		"the cause":          {origin: failed, want: "lab failed: pool gpu: quota exceeded The clone has the same settings, and may fail in the same way. Before you apply it, check the project's quota"},
-		"home on the head":   {origin: built("lab-state"), want: "/home is on the state disk of lab"},
-		"a borrowed volume":  {origin: built(), own: `cluster: volumes: d: {existing: "nas", mountPath: "/d"}`, want: `"nas"`},
-		"a shared volume":    {origin: built("lab-home"), shared: homeVolume, refused: true, want: sharedFile + ":2: every cluster takes a tier"},
-		"new volumes":        {origin: built("lab-home"), opts: CloneOptions{NewVolumes: true}, shared: homeVolume, want: "new, empty volume", not: "existing"},
-		"a shared range":     {origin: built(), shared: `cluster: gcp: cidr: "10.0.0.0/16"`, refused: true, want: sharedFile + ":2: gcp.cidr is fixed here"},
-		"a shared family":    {origin: built(), shared: `cluster: pools: gpu: image: "family/f"`, want: "gets its newest image", not: "image:"},
-		"a shared partition": {origin: built(), shared: `cluster: partitions: all: pools: ["gpu"]`, want: "network", not: "partitions"},
+		"nothing was built":      {origin: failed, own: homeVolume, want: `"BASIC_HDD"`, not: "network:"},
+		"no default is restated": {origin: failed, own: `cluster: pools: gpu: capacity: model: "on-demand"`, want: "pools: gpu: size: 2", not: "machineType"},
+		"the cause":              {origin: failed, want: "lab failed: pool gpu: quota exceeded The clone has the same settings, and may fail in the same way. Before you apply it, check the project's quota"},
+		"home on the head":       {origin: built("lab-state"), want: "/home is on the state disk of lab"},
+		"a borrowed volume":      {origin: built(), own: `cluster: volumes: d: {existing: "nas", mountPath: "/d"}`, want: `"nas"`},
+		"a shared volume":        {origin: built("lab-home"), shared: homeVolume, refused: true, want: sharedFile + ":2: every cluster takes a tier"},
+		"new volumes":            {origin: built("lab-home"), opts: CloneOptions{NewVolumes: true}, shared: homeVolume, want: "new, empty volume", not: "existing"},
+		"a shared range":         {origin: built(), shared: `cluster: gcp: cidr: "10.0.0.0/16"`, refused: true, want: sharedFile + ":2: gcp.cidr is fixed here"},
+		"a shared family":        {origin: built(), shared: `cluster: pools: gpu: image: "family/f"`, want: "gets its newest image", not: "image:"},
+		"a shared partition":     {origin: built(), shared: `cluster: partitions: all: pools: ["gpu"]`, want: "network", not: "partitions"},
 		"half a partition": {origin: built(), shared: `cluster: partitions: all: maxTime: "1h"`, own: `cluster: partitions: all: pools: ["gpu"]`,
 			refused: true, want: "pass --partitions"},
 	} {

@@ -182,10 +182,11 @@ func (d *description) answer(reasons refusal) bool {
 	for _, k := range keys {
 		around := append(records(k), k)
 		for i, step := range around {
-			if named(step) && d.stated(k) {
-				if next := around[min(i+1, len(around)-1)]; next != k || i == len(around)-1 {
-					missing = append(missing, next)
-				}
+			if !named(step) || !d.stated(k) {
+				continue
+			}
+			if missing = append(missing, step); i+2 < len(around) {
+				missing = append(missing, around[i+1])
 			}
 		}
 	}

@@ -25,7 +25,7 @@ var (
 // ReadKeys returns the public keys in a file or a paste, each as the config holds
 // it. No error quotes the text.
 func ReadKeys(data []byte) ([]string, error) {
-	text := string(cuefile.Text(data))
+	text := strings.ReplaceAll(string(cuefile.Text(data)), "\u00a0", " ") // As copied from a web page.
 	if load.IsPrivateKey(text) {
 		return nil, ErrPrivateKey
 	}
@@ -40,7 +40,7 @@ func ReadKeys(data []byte) ([]string, error) {
 		if line == "" || line[0] == '#' {
 			continue
 		}
-		if end := len(line) - 1; end > 0 && line[0] == line[end] && strings.Contains(`"'`, line[:1]) {
+		if end := len(line) - 1; end > 0 && line[0] == line[end] && strings.ContainsAny(line[:1], `"'`) {
 			line = line[1:end] // Windows' echo keeps the quotes.
 		}
 		key, problem := load.PublicKey(line)
