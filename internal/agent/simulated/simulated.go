@@ -200,12 +200,13 @@ func (s *Scheduler) Observe(context.Context) (head.View, error) {
 	unreadable := s.unreadable()
 	for _, member := range s.orders.Roster {
 		paused := member.InstanceID == s.pause.head
-		if member.Close.Order == 0 || unreadable != nil && !(paused && s.stopped()) || slices.Contains(s.faults.Omit, member.Name) {
+		stopped := paused && s.stopped()
+		if member.Close.Order == 0 || unreadable != nil && !stopped || slices.Contains(s.faults.Omit, member.Name) {
 			continue
 		}
 		view.Acks[member.Name] = wire.Ack{
 			Order: member.Close.Order, InstanceID: member.InstanceID, Empty: s.empty(member.Name),
-			Stopped: paused && s.stopped(), Lapsed: paused && !s.stopped(),
+			Stopped: stopped, Lapsed: paused && !stopped,
 		}
 	}
 	if unreadable != nil {
