@@ -2,6 +2,7 @@ package planner
 
 import (
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -124,14 +125,20 @@ type replayResult struct {
 	// longest is how long the jobs that ran at the start still had to run.
 	duration, longest time.Duration
 	mixed, killed     int
+	// busy is the share of the nodes that had a job at the start.
+	busy float64
 }
 
 // roll changes the image, and measures how a strategy carries that out.
 func (r *replay) roll(strategy func(*replay) func() bool) replayResult {
-	start := r.Now
+	start, busy := r.Now, 0
+	for _, n := range r.Report.Nodes {
+		busy += min(n.GPUsUsed, 1)
+	}
 	r.describe("new")
 	r.run(strategy(r))
 	result := replayResult{lost: r.lost, floor: time.Duration(r.size) * replayOne, duration: r.Now.Sub(start)}
+	result.busy = float64(busy) / float64(r.size)
 	for name, m := range r.machines {
 		if _, closed := r.closed[name]; closed || m.Pool != "" && r.images[m.ID] != "new" {
 			r.tb.Errorf("%s is left closed, or on the old image", name)
@@ -187,6 +194,8 @@ func TestAReplayShowsTheFaultsOfTheBaselines(t *testing.T) {
 // medians over seeds. They are the same on any computer, so each row is
 // replayed once, however often it is asked for.
 func BenchmarkRolloutReplay(b *testing.B) {
+	// The heap is small and the garbage plentiful, so collecting it would take a third of the time.
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	for _, row := range []struct {
 		name     string
 		strategy func(*replay) func() bool
@@ -212,6 +221,7 @@ func BenchmarkRolloutReplay(b *testing.B) {
 				return values[len(values)/2], values[len(values)-1]
 			}
 			b.ReportMetric(0, "ns/op")
+			median("%busy", func(r replayResult) float64 { return 100 * r.busy })
 			median("lost-node-h", func(r replayResult) float64 { return r.lost.Hours() })
 			median("duration-h", func(r replayResult) float64 { return r.duration.Hours() })
 			median("longest-job-h", func(r replayResult) float64 { return r.longest.Hours() })
