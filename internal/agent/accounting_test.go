@@ -80,6 +80,16 @@ func TestSlurmIsConfiguredUnderARunningJob(t *testing.T) {
 		c.expect(c.root(headName, "ss -Hltnp | grep -c mariadb || true"), "0")
 	})
 
+	c.step("a new agent keeps the daemons, and adds a user", func() {
+		daemons := "echo " + pidOf("mariadb") + " " + pidOf("slurmdbd") + " " + pidOf("slurmctld")
+		before, eve := c.root(headName, daemons), c.newLogin("eve")
+		c.root(headName, "kill -9 $(pidof -s agent)")
+		c.orders.Users["eve"] = wire.User{UID: 2003, SSHKeys: map[string]string{"laptop": eve.public()}}
+		c.apply()
+		c.expect(c.as(eve, "srun printenv SLURM_JOB_ACCOUNT"), "default")
+		c.expect(c.root(headName, daemons), before)
+	})
+
 	c.step("a GPU limit holds a job back", func() {
 		second = c.hold(ada, "--gpus=2", "true")
 		waiting = submit(ada, "--gpus=1 --qos=urgent")
