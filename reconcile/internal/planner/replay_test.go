@@ -14,14 +14,17 @@ import (
 )
 
 // muster is a pass of the real planner. It checks that machines go only while
-// some of the budget remains.
+// some of the budget remains, and scarce ones only when the last was granted.
 func (r *replay) muster() (done bool) {
 	r.Actual = []plan.Resource{r.Desired[0]}
-	out := r.size
+	out, atRisk := r.size, r.size
 	for _, name := range slices.Sorted(maps.Keys(r.machines)) {
 		m := r.machines[name]
 		if r.Actual = append(r.Actual, m.Resource); m.Pool != "" && !m.deleting && !m.up.After(r.Now) {
 			out--
+		}
+		if m.Pool != "" && m.Busy == "" {
+			atRisk--
 		}
 	}
 	if r.Report != nil {
@@ -40,8 +43,11 @@ func (r *replay) muster() (done bool) {
 			r.create(*c.Desired)
 		case out >= (r.size+9)/10:
 			r.fatalf("%s goes while %d machines are out", c.Name, out)
+		case r.scarce && atRisk > 0:
+			r.fatalf("%s goes while the GPUs of %d machines are at risk", c.Name, atRisk)
 		default:
 			r.delete(c.Name)
+			atRisk++
 		}
 	}
 	return len(planned.Changes) == 0
