@@ -25,7 +25,7 @@ func runSandboxCommand(t *testing.T, line string) (string, error) {
 // namedSandbox starts a sandbox and names it in the environment. It returns the
 // Compute URL of project acme-ml.
 func namedSandbox(t *testing.T) string {
-	server, err := sandbox.Start(sandbox.Options{Dir: t.TempDir(), Machines: sandbox.Hollow, Instant: true, Witness: discovery.WitnessReplies(t)})
+	server, err := sandbox.Start(sandbox.Options{Dir: t.TempDir(), Machines: sandbox.Hollow, Instant: true, Witness: discovery.Witness(t)})
 	if err != nil {
 		t.Fatal(err)
 	}

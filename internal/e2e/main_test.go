@@ -22,6 +22,9 @@ import (
 // for the agents of hollow machines, which never run one.
 var bin, inertAgents string
 
+// builtVariable gives bin to a test that offline runs again in a child.
+const builtVariable = "MUSTER_E2E_OFFLINE_BIN"
+
 func TestMain(m *testing.M) {
 	metal.Serve() // metal.Check boots a machine from this same binary.
 	code, err := buildAndRun(m)
@@ -33,6 +36,10 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) (code int, err error) {
+	if bin = os.Getenv(builtVariable); bin != "" {
+		inertAgents = filepath.Join(bin, "inert")
+		return m.Run(), nil
+	}
 	if bin, err = os.MkdirTemp("", "muster-e2e-"); err != nil {
 		return 0, err
 	}
