@@ -155,7 +155,11 @@ func (r *run) journalProgress(ctx context.Context, v *view, next planner.Ledger)
 	}
 	for _, request := range v.requests {
 		if progress := next.Requests[request.ID]; progress.Done && !v.ledger.Requests[request.ID].Done {
-			entries = append(entries, store.Entry{Event: store.Served, Note: planner.Summary(request.Request) + ": " + cmp.Or(progress.Error, "done")})
+			outcome := "done"
+			if request.Verb == plan.VerbDrain {
+				outcome = "closed to new jobs"
+			}
+			entries = append(entries, store.Entry{Event: store.Served, Note: planner.Summary(request.Request) + ": " + cmp.Or(progress.Error, outcome)})
 		}
 	}
 	for _, entry := range entries {

@@ -47,11 +47,11 @@ func TestAnOldCommitDoesNotPassForDrift(t *testing.T) {
 	f := newFleet(t)
 	old := f.commit(2, `volumes: v: {tier: "ZONAL", sizeGiB: 1024, mountPath: "/v"}`)
 	f.changes(f.apply(old))
-	// Its held change keeps this commit from ever being reached in full.
-	later := f.commit(1, `volumes: v: {tier: "ZONAL", sizeGiB: 4096, mountPath: "/v"}`)
-	f.changes(f.apply(later), "delete machine lab-gpu-002")
+	// Its paused rollout keeps this commit from being reached in full.
+	later := f.commit(2, `volumes: v: {tier: "ZONAL", sizeGiB: 4096, mountPath: "/v"}`, pausedRollout)
+	f.changes(f.apply(later), "replace machine lab-gpu-001", "replace machine lab-gpu-002")
 	f.refusedAs(f.apply(old), "rollback")
-	f.remaining(later, "delete machine lab-gpu-002")
+	f.remaining(later, "replace machine lab-gpu-001", "replace machine lab-gpu-002")
 }
 
 func TestARepairDoesNotOpenTheWayForAnOldCommit(t *testing.T) {
@@ -148,15 +148,14 @@ func TestAKeptVolumeThatCannotBeListedIsUnknown(t *testing.T) {
 	}
 }
 
-func TestAMountChangesOnceNoMachineIsLeft(t *testing.T) {
+func TestAMountChangesInPlaceWithAWarning(t *testing.T) {
 	f := newFleet(t)
 	f.changes(f.apply(f.commit(1)))
+	before := f.instances()
 	target := f.commit(1, `volumes: home: {tier: "BASIC_HDD", sizeGiB: 1024, mountPath: "/home"}`)
-	f.changes(f.apply(target), "replace mount /home")
-	for _, name := range []string{"lab-gpu-001", "lab-login-001", "lab-head"} {
-		f.deleteMachine(name)
-	}
+	f.finds(target, "mount-changed")
 	f.changes(f.apply(target))
+	f.replaced(before)
 }
 
 func TestAStoppedMachineIsNotReadyAndIsStartedUnderABadCommit(t *testing.T) {

@@ -85,7 +85,9 @@ func (f *fleet) commitAll(clusters map[string]string) reconcile.Target {
 	f.commits++
 	target := src.Target(nil)
 	target.Commit, target.Author = fmt.Sprint("commit-", f.commits), "author"
-	target.Precedes = func(other string) (bool, error) { return target.Commit < other, nil }
+	target.Precedes = func(other string) (bool, error) {
+		return len(target.Commit) < len(other) || len(target.Commit) == len(other) && target.Commit < other, nil
+	}
 	return target
 }
 

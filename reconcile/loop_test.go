@@ -178,7 +178,7 @@ func TestOneClustersFailureHoldsBackNoOther(t *testing.T) {
 func TestHeldChangesLeaveTheLoopIdle(t *testing.T) {
 	f := newFleet(t)
 	f.settle(f.commit(2), plan.Converged)
-	if reason := f.settle(f.commit(1), plan.Held).Outcomes[0].Reason; !strings.HasPrefix(reason, "delete machine lab-gpu-002") {
+	if reason := f.settle(f.commit(2, pausedRollout), plan.Held).Outcomes[0].Reason; !strings.Contains(reason, "maxUnavailable is 0") {
 		t.Errorf("the reason is %q", reason)
 	}
 }

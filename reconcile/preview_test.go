@@ -2,6 +2,7 @@ package reconcile_test
 
 import (
 	"encoding/json"
+	"slices"
 	"testing"
 	"time"
 
@@ -43,7 +44,9 @@ func TestAnOfflinePlanIsTheOnlineOneOfAnAppliedBase(t *testing.T) {
 		offline, err := f.PlanOffline(t.Context(), head)
 		f.must(err)
 		asJSON := func(p plan.Plan) string {
-			data, err := json.MarshalIndent(p.Clusters[0].Changes, "", " ")
+			// Closing nodes is a step on the way, and no difference between commits.
+			edits := slices.DeleteFunc(p.Clusters[0].Changes, func(c plan.Change) bool { return c.Cause == plan.Pending })
+			data, err := json.MarshalIndent(edits, "", " ")
 			f.must(err)
 			return string(data)
 		}

@@ -171,7 +171,10 @@ func (v *view) account(receipt *plan.Receipt) {
 		if jobs, unknown := v.jobsOn(request.Nodes, true); unknown != "" {
 			receipt.Done, receipt.Waiting = false, "the nodes are closed, and their jobs are unknown: "+unknown
 		} else if len(jobs) > 0 {
-			receipt.Done, receipt.Waiting = false, fmt.Sprintf("the nodes are closed, and %d jobs still run there, such as %s (%s)", len(jobs), jobs[0].ID, jobs[0].User)
+			receipt.Done, receipt.Waiting = false, fmt.Sprintf("the nodes are closed, and job %s (%s) still runs there", jobs[0].ID, jobs[0].User)
+			if len(jobs) > 1 {
+				receipt.Waiting += fmt.Sprintf(", with %d more", len(jobs)-1)
+			}
 		}
 	}
 }

@@ -173,7 +173,7 @@ func (s Saved) Bind(target reconcile.Target) reconcile.Target {
 			deleted := map[subject]int{}
 			for _, change := range c.Changes {
 				// These follow from what was accepted earlier, or asked for apart from any commit.
-				if !change.Cause.Edit() && !change.Cause.Outside() || covers(plan.Change{Disruption: plan.None}, change) {
+				if slices.Contains([]plan.Cause{plan.Pending, plan.Requested, plan.Demand}, change.Cause) || covers(plan.Change{Disruption: plan.None}, change) {
 					continue
 				}
 				key := subjectOf(c.Name, change)

@@ -54,6 +54,10 @@ type Resource struct {
 	// Borrowed is set on a desired resource that the config names and does not
 	// own. It is never made, changed or removed. The provider gives its Address,
 	// and says in Busy why it cannot be used, and in Absent that it is not there.
+	// Aliases["refused"] says why it never can be.
+	//
+	// Absent is also set on a desired machine that cannot be made, for the reason
+	// in Aliases["absent"].
 	Borrowed, Absent bool
 	// Agent is the checksum of the agent that a new machine starts with.
 	Agent string

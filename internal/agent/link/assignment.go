@@ -66,8 +66,9 @@ type Status struct {
 	HostKey string `json:"hostKey,omitempty"`
 	// Started is when slurmd did, in seconds since 1970.
 	Started int64 `json:"started,omitempty"`
+	// Failed is the digest of an assignment that waiting will not put into effect.
+	Failed string `json:"failed,omitempty"`
 	// These are as in head.Status.
-	Broken    bool   `json:"broken,omitempty"`
 	Boot      string `json:"boot,omitempty"`
 	Withdrawn string `json:"withdrawn,omitempty"`
 	SlurmConf string `json:"slurmConf,omitempty"`

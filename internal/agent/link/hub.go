@@ -176,7 +176,7 @@ func (h *Hub) Statuses() map[string]head.Status {
 			Problem:    s.status.Problem,
 			HostKey:    s.status.HostKey,
 			Started:    time.Unix(s.status.Started, 0),
-			Broken:     s.status.Broken,
+			Broken:     s.status.Failed != "" && s.status.Failed == s.digest,
 			Boot:       s.status.Boot,
 			Withdrawn:  s.status.Withdrawn,
 			SlurmConf:  s.status.SlurmConf,

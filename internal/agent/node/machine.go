@@ -110,7 +110,9 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 		m.Equipped()
 	}
 	lifecycleErr := m.lifecycle.converge(ctx, a.Scripts.Lifecycle, changing == "" && isHarmless(errors.Join(hostsErr, accountsErr, storageErr)), m.environment(a))
-	_, status.Broken = errors.AsType[scriptFailure](lifecycleErr)
+	if _, failed := errors.AsType[scriptFailure](lifecycleErr); failed {
+		status.Failed = a.Digest
+	}
 	if _, err := os.Stat(wasFit); err == nil && lifecycleErr != nil {
 		lifecycleErr = harmless{lifecycleErr}
 	}

@@ -69,7 +69,8 @@ func (p *planner) reckon(g *group, wanted []*machine, proven bool) budget {
 		}
 		outage = p.follow(g, m, outage, &attempt)
 		b.used, b.jobs[outage.Job] = b.used+1, outage.Job != ""
-		if m.actual == nil || m.doomed() || m.actual.Busy != "" && m.actual.Address == "" {
+		// The cloud can still fail a machine that it is provisioning.
+		if !m.settled() || m.doomed() {
 			b.atRisk++
 		}
 		b.refusal = cmp.Or(b.refusal, outage.Error)

@@ -1,56 +1,32 @@
 package planner
 
 import (
-	"maps"
-	"reflect"
-
-	"github.com/google/go-cmp/cmp"
+	"cmp"
+	"slices"
 
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
 // diff lists the fields that differ, by name. An unset field equals an empty one.
-func diff(from, to map[string]string) []plan.Field {
-	// Nearly every machine of a large pool is unchanged, and cmp is slow.
-	if maps.Equal(from, to) {
-		return nil
+func diff(from, to map[string]string) (fields []plan.Field) {
+	for name, value := range to {
+		if from[name] != value {
+			fields = append(fields, plan.Field{Name: name, From: from[name], To: value})
+		}
 	}
-	var collector fieldCollector
-	cmp.Equal(orEmpty(from), orEmpty(to), cmp.Reporter(&collector))
-	return collector.fields
+	for name, value := range from {
+		if _, kept := to[name]; !kept && value != "" {
+			fields = append(fields, plan.Field{Name: name, From: value})
+		}
+	}
+	slices.SortFunc(fields, func(a, b plan.Field) int { return cmp.Compare(a.Name, b.Name) })
+	return fields
 }
 
-// orEmpty makes cmp descend into a nil map as into any other.
+// orEmpty returns a map that can be written to.
 func orEmpty[V any](m map[string]V) map[string]V {
 	if m == nil {
 		return map[string]V{}
 	}
 	return m
-}
-
-type fieldCollector struct {
-	path   cmp.Path
-	fields []plan.Field
-}
-
-func (c *fieldCollector) PushStep(step cmp.PathStep) { c.path = append(c.path, step) }
-
-func (c *fieldCollector) PopStep() { c.path = c.path[:len(c.path)-1] }
-
-func (c *fieldCollector) Report(result cmp.Result) {
-	entry, ok := c.path.Last().(cmp.MapIndex)
-	if !ok || result.Equal() {
-		return
-	}
-	from, to := entry.Values()
-	if field := (plan.Field{Name: entry.Key().String(), From: text(from), To: text(to)}); field.From != field.To {
-		c.fields = append(c.fields, field)
-	}
-}
-
-func text(v reflect.Value) string {
-	if !v.IsValid() {
-		return ""
-	}
-	return v.String()
 }

@@ -43,7 +43,7 @@ func (p *planner) planEffect() {
 		return
 	}
 	switch problem := p.Report.Problem; {
-	case problem != nil && problem.Rejected && problem.Generation == p.orders.Generation:
+	case problem != nil && (problem.Rejected || p.machines[head.Name].node.Broken) && problem.Generation == p.orders.Generation:
 		wait(&c, plan.WaitRejected, "%s", problem.Message)
 	case problem != nil && !problem.Rejected:
 		wait(&c, plan.WaitHead, "%s", problem.Message)
@@ -89,15 +89,11 @@ func (p *planner) planNodes() {
 			continue
 		}
 		c := plan.Change{Action: plan.Update, Kind: plan.Node, Name: m.name, Pool: m.pool, Path: m.desired.Path, Cause: plan.Pending}
-		code := plan.WaitNode
-		if m.node.Broken && m.node.Generation == p.orders.Generation {
-			code = plan.WaitRejected
-		}
 		switch node := m.node; {
 		case node.InstanceID != m.actual.ID:
 			wait(&c, plan.WaitNode, "its agent has not enrolled yet")
 		case node.Broken:
-			wait(&c, code, "%s: %s", m.name, node.Problem)
+			wait(&c, plan.WaitRejected, "%s: %s", m.name, node.Problem)
 		case !node.Ready:
 			wait(&c, plan.WaitNode, "%s", cmp.Or(node.Problem, "it is not ready yet"))
 		case node.Generation != p.orders.Generation:

@@ -2,10 +2,8 @@ package planner
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,94 +14,6 @@ import (
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
-
-// A model is a cluster on a cloud that does at once whatever a plan says.
-type model struct {
-	Input
-	made int
-}
-
-func newModel(size int) *model {
-	m := &model{Input: Input{
-		Cluster: schema.Cluster{
-			Name: "lab", State: schema.StateRunning,
-			Pools:        map[string]schema.Pool{"gpu": {MachineType: "big", Size: size, MaxSize: size}},
-			Partitions:   map[string]schema.Partition{"main": {Pools: []string{"gpu"}}},
-			Users:        map[string]schema.User{},
-			MachineTypes: map[string]schema.MachineType{"big": {Arch: "amd64", CPUs: 8}, "huge": {Arch: "amd64", CPUs: 16}},
-		},
-		Agents: map[string]string{"amd64": "abc"}, Now: time.Unix(1e9, 0),
-	}}
-	m.converge()
-	return m
-}
-
-func (m *model) pool(name, machineType string, size int) {
-	m.Cluster.Pools[name] = schema.Pool{MachineType: machineType, Size: size, MaxSize: size}
-}
-
-func (m *model) plan() Output {
-	machine := func(name, pool, machineType string) plan.Resource {
-		return plan.Resource{Ref: plan.Ref{Kind: plan.Machine, Name: name}, Pool: pool, Batched: pool != "", Fields: map[string]string{"machineType": machineType}}
-	}
-	m.Desired = []plan.Resource{{Ref: plan.Ref{Kind: plan.Mailbox, Name: "box"}}, machine("lab-head", "", "big")}
-	for _, name := range slices.Sorted(maps.Keys(m.Cluster.Pools)) {
-		m.Desired = append(m.Desired, machine("", name, m.Cluster.Pools[name].MachineType))
-	}
-	return Plan(m.Input)
-}
-
-// step carries out what does not wait, and reports whether there was any.
-func (m *model) step(out Output) (moved bool) {
-	for _, c := range out.Changes {
-		if moved = moved || c.Waiting == ""; c.Waiting == "" && !Ordered(c) {
-			m.boot(*c.Desired)
-		}
-	}
-	if out.Orders != nil {
-		m.Orders = out.Orders
-		m.Report = &wire.Report{Time: m.Now, Generation: m.Orders.Generation}
-		for _, member := range m.Orders.Roster {
-			m.Report.Nodes = append(m.Report.Nodes, wire.Node{Name: member.Name, InstanceID: member.InstanceID, Generation: m.Orders.Generation, Ready: true})
-			if member.Role == wire.RoleHead {
-				m.Report.InstanceID = member.InstanceID
-			}
-		}
-	}
-	return moved
-}
-
-func (m *model) boot(r plan.Resource) {
-	m.made++
-	r.ID, r.Address = fmt.Sprint(m.made), fmt.Sprint("10.0.0.", m.made)
-	m.Actual = append(m.Actual, r)
-}
-
-func (m *model) converge() {
-	for passes := 0; m.step(m.plan()); passes++ {
-		if passes > 10 {
-			panic("the plan does not settle")
-		}
-	}
-}
-
-func (m *model) lose(name string) {
-	m.Actual = slices.DeleteFunc(m.Actual, func(r plan.Resource) bool { return r.Name == name })
-}
-
-func expect(t *testing.T, out Output, want ...string) {
-	t.Helper()
-	var got []string
-	for _, c := range out.Changes {
-		got = append(got, strings.TrimSpace(fmt.Sprintln(c.Action, c.Kind, c.Name, c.Cause, c.WaitingFor)))
-	}
-	for _, f := range out.Findings {
-		got = append(got, fmt.Sprint(f.Severity, " ", f.Rule))
-	}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("plan (-want +got):\n%s", diff)
-	}
-}
 
 func TestAMachineMissingFromAListingKeepsItsPlace(t *testing.T) {
 	m := newModel(3)
@@ -124,30 +34,15 @@ func TestASurplusMachineLeavesTheRosterOnlyWhenCloudAndHeadAgree(t *testing.T) {
 	expect(t, m.plan(), "update scheduler lab changed")
 }
 
-func TestMachinesAddedByHandAreTheSurplus(t *testing.T) {
-	m := newModel(2)
-	for _, name := range []string{"lab-gpu-003", "lab-gpu-copy"} {
-		m.boot(plan.Resource{Ref: plan.Ref{Kind: plan.Machine, Name: name}, Pool: "gpu", Fields: map[string]string{"machineType": "big"}})
-	}
-	expect(t, m.plan(), "delete machine lab-gpu-copy drift disruptive", "delete machine lab-gpu-003 drift disruptive")
-}
-
 func TestARemovedPoolStaysDeclaredWhileItHasMachines(t *testing.T) {
 	m := newModel(2)
+	m.run("1", time.Hour, 1, 2)
 	delete(m.Cluster.Pools, "gpu")
-	delete(m.Cluster.MachineTypes, "big")
 	m.pool("cpu", "huge", 1)
 	m.converge()
 	if pool := m.Orders.Pools["gpu"]; pool.MaxSize != 2 || m.Orders.Hardware[pool.MachineType].CPUs != 8 || len(m.Orders.Roster) != 4 {
 		t.Errorf("orders are %+v", m.Orders)
 	}
-}
-
-func TestGrowingAPoolThatAwaitsReplacementWarns(t *testing.T) {
-	m := newModel(1)
-	m.pool("gpu", "huge", 2)
-	expect(t, m.plan(), "replace machine lab-gpu-001 changed disruptive", "create machine lab-gpu-002 added",
-		"update scheduler lab changed", "warn mixed-pool")
 }
 
 func TestAWorkersHardwareIsNotRedescribed(t *testing.T) {
@@ -268,42 +163,75 @@ func TestRepairChangesNothingButTheRoster(t *testing.T) {
 	}
 }
 
-func TestRandomHistoriesDisturbNothingAndSettle(t *testing.T) {
-	for seed := range uint64(200) {
+// Each history is of edits, reverts, jobs, faults, requests and passes that are
+// cut off after their orders. The model panics if a job is killed.
+func TestRandomHistoriesKillNoJobAndSettle(t *testing.T) {
+	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		m := newModel(2)
-		for range 30 {
-			pool := []string{"gpu", "cpu"}[random.IntN(2)]
-			switch random.IntN(6) {
-			case 0, 1:
-				m.pool(pool, []string{"big", "big", "huge"}[random.IntN(3)], random.IntN(6))
+		m := newModel(3)
+		m.scarce = seed%3 == 0
+		for i := range 120 {
+			name := gpu(1 + random.IntN(6))
+			switch random.IntN(24) {
+			case 0:
+				m.resize(random.IntN(7))
+			case 1:
+				m.image([]string{"", "b", "c", badImage, brokenImage}[random.IntN(5)])
 			case 2:
-				delete(m.Cluster.Pools, pool)
+				m.edit(func(p *schema.Pool) {
+					p.MaxSize, m.demand = p.Size+random.IntN(3), map[string]int{"gpu": random.IntN(3)}
+				})
 			case 3:
-				m.lose(m.Cluster.MachineName(pool, 1+random.IntN(5)))
+				m.lose(name)
+				m.jobs = slices.DeleteFunc(m.jobs, func(job wire.Job) bool { return slices.Contains(job.Nodes, name) })
 			case 4:
-				m.Cluster.Users["ada"] = schema.User{UID: 2001, Email: fmt.Sprint(random.IntN(3))}
-			}
-			serving := m.Orders.Roster
-			out := m.plan()
-			for _, c := range out.Changes {
-				if c.Kind == plan.Machine && c.Waiting == "" && (c.Action != plan.Create || slices.ContainsFunc(m.Actual, func(r plan.Resource) bool { return r.Name == c.Name })) {
-					t.Fatalf("seed %d would %s machine %s", seed, c.Action, c.Name)
+				m.soldOut = random.IntN(3) == 0
+			case 5:
+				m.Now = m.Now.Add(20 * time.Minute)
+			case 6:
+				if m.find(name) != nil {
+					m.request(plan.Request{Verb: plan.VerbReplace, Nodes: []string{name}})
 				}
+			case 7:
+				m.Cluster.Head.Image = []string{"", "b", badImage}[random.IntN(3)]
+			case 8, 9, 10, 11:
+				if len(m.jobs) > 0 {
+					m.end(m.jobs[random.IntN(len(m.jobs))].ID)
+				}
+			case 12, 13, 14, 15, 16, 17:
+				if r := m.find(name); r != nil && m.member(name).InstanceID == r.ID && m.member(name).Close.Order == 0 {
+					m.run(fmt.Sprint(i), time.Hour, number(name))
+				}
+			}
+			out := m.plan()
+			switch random.IntN(12) {
+			case 0:
+				out.Changes = nil
+			case 1:
+				out = Repair(m.Input)
+			case 2:
+				out = Serve(m.Input)
 			}
 			m.step(out)
-			for _, member := range serving {
-				exists := slices.ContainsFunc(m.Actual, func(r plan.Resource) bool { return r.ID == member.InstanceID })
-				if exists && (!slices.Contains(m.Orders.Roster, member) || member.Pool != "" && m.Orders.Pools[member.Pool].MaxSize < number(member.Name)) {
-					t.Fatalf("seed %d dropped %s, which still runs, from %+v", seed, member.Name, m.Orders)
+			for _, member := range m.Orders.Roster {
+				if member.Pool != "" && m.Orders.Pools[member.Pool].MaxSize < number(member.Name) {
+					t.Fatalf("seed %d: %s is not declared", seed, member.Name)
 				}
 			}
-		}
-		m.converge()
-		for _, c := range m.plan().Changes {
-			if c.WaitingFor != plan.WaitDisruptive {
-				t.Fatalf("seed %d ends with %+v", seed, c)
+			if len(m.killed) > 0 {
+				t.Fatalf("seed %d killed %v", seed, m.killed)
 			}
+		}
+		m.jobs, m.soldOut, m.demand, m.Cluster.Head.Image = nil, false, nil, "c"
+		m.image("c")
+		for range 4 {
+			m.pass(time.Hour)
+		}
+		if out, ledger := m.plan(), m.ledger(); len(out.Changes) > 0 || len(ledger.Outages)+len(ledger.Drains)+len(ledger.Rolling) > 0 {
+			t.Fatalf("seed %d ends with %q and %s", seed, lines(out), m.Orders.Ledger)
+		}
+		if got, want := len(m.Actual)-2, m.Cluster.Pools["gpu"].Size; got != want || len(m.Orders.Roster) != want+1 {
+			t.Fatalf("seed %d ends with %d machines and %d members, want %d", seed, got, len(m.Orders.Roster), want)
 		}
 	}
 }

@@ -26,6 +26,8 @@ func (p *planner) planResources() {
 			if desired.Absent && !p.ending {
 				p.find(plan.Deny, "not-found", desired.Path, "%s; correct the name, or remove the field to have muster make its own",
 					cmp.Or(desired.Busy, fmt.Sprintf("there is no %s %s in %s", desired.Kind, desired.Name, desired.Scope)))
+			} else if refusal := desired.Aliases["refused"]; refusal != "" && !p.ending {
+				p.find(plan.Deny, "cannot-share", desired.Path, "%s", refusal)
 			}
 		case actual != nil:
 			p.update(&desired, actual)

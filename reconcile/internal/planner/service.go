@@ -21,7 +21,11 @@ func (p *planner) planService(g *group) {
 	proven := p.prove(g)
 	p.watchSuccessor(g, m, proven)
 	shape := p.ledger.Proven[g.name]
-	undone := !proven && shape.Failed == g.shape && m.request == nil
+	if proven && shape.Failed != "" && p.mode == full {
+		shape.Failed, shape.Failure = "", ""
+		p.ledger.Proven[g.name] = shape
+	}
+	undone := !proven && shape.Failed == g.shape
 	described, differs := m.desired, m.stale
 	if undone || !proven && (p.mode != full || g.template.Absent) {
 		if earlier := p.fallback(g); earlier != nil {
@@ -45,8 +49,8 @@ func (p *planner) planService(g *group) {
 	case len(differs) > 0 && p.mode < repairing:
 		m.desired, m.stale = described, differs
 		if hindrance = because(plan.WaitStalled, "it is not given up, since %s", g.template.Aliases["absent"]); undone {
-			hindrance = because(plan.WaitStalled, "the earlier machine was brought back, since %s; change the description, or try again with muster node replace %s %s",
-				shape.Failure, p.Cluster.Name, m.name)
+			hindrance = because(plan.WaitStalled, "the earlier machine was brought back, since %s; change the description or, to try it again, revert it and apply first",
+				shape.Failure)
 		}
 		p.disturb(m, plan.Changed, hindrance)
 	}
