@@ -23,13 +23,15 @@ type Provider interface {
 	Expand(cluster schema.Cluster, inventory Inventory) []plan.Resource
 
 	// Start begins one cluster's changes without waiting for them, and returns
-	// a Result for each. Starting a change twice makes nothing twice.
+	// a Result for each. Starting a change twice makes nothing twice. A Create may
+	// take only a first step, such as making something Ancillary; it is then
+	// planned and started again.
 	//
 	// A Delete removes Actual, and so does a Replace, whose second half comes as
 	// a Create in a later pass. What is already gone is no error, and a machine
 	// that has taken Actual's name is left alone. A volume whose
 	// "deletionProtection" field is not "false" is refused. An Update that has a
-	// Token resets the machine. An Update of a volume that has no Desired turns
+	// Token resets the machine, or applies its Remedy. An Update of a volume that has no Desired turns
 	// its protection off. For a change with no Desired, only the cluster's name
 	// and fleet count.
 	Start(ctx context.Context, cluster schema.Cluster, changes []plan.Change) []Result
@@ -59,6 +61,10 @@ type Inventory struct {
 	Unknown map[string]error
 	// Quotas holds the limits that the clusters draw on. Planned is left zero.
 	Quotas []plan.Quota
+	// Reservations holds those that the clusters name.
+	Reservations []plan.Reservation
+	// Facts holds what else policy needs to know.
+	Facts plan.Facts
 	// Running holds operations that are known to be unfinished, and so need no
 	// Poll. Those that it lacks ended before the resources were listed, or are of
 	// a kind that cannot be listed.

@@ -10,6 +10,8 @@ series: [
 		facts: {
 			_grace
 			family:       "A4X Max"
+			quotaName: "GB300"
+			fabric: {nicType: "IDPF", mtu: 4096, dualStack: true, extraNetworks: 1, extraMtu: 4096, rdmaInterfaces: 8, rdmaProfile: "roce-metal", rdmaMtu: 8896}
 			accelerator:  "nvidia-gb300"
 			gpuType:      "gb300"
 			gpuMemoryGiB: 279
@@ -21,6 +23,8 @@ series: [
 		facts: {
 			_grace
 			family:       "A4X"
+			quotaName: "GB200"
+			fabric: {_roce, rdmaInterfaces: 4}
 			accelerator:  "nvidia-gb200"
 			gpuType:      "gb200"
 			gpuMemoryGiB: 186
@@ -32,6 +36,9 @@ series: [
 		facts: {
 			_emerald
 			family:       "A4"
+			quotaName: "B200"
+			commitmentType: "ACCELERATOR_OPTIMIZED_A4"
+			hyperdiskMLSince: _newHyperdiskML
 			accelerator:  "nvidia-b200"
 			gpuType:      "b200"
 			gpuMemoryGiB: 180
@@ -47,6 +54,8 @@ series: [
 		facts: {
 			_emerald
 			family:       "A3 Ultra"
+			quotaName: "H200"
+			commitmentType: "ACCELERATOR_OPTIMIZED_A3_ULTRA"
 			accelerator:  "nvidia-h200-141gb"
 			gpuType:      "h200"
 			gpuMemoryGiB: 141
@@ -61,6 +70,12 @@ series: [
 		facts: {
 			_h100
 			family:         "A3 Mega"
+			quotaName: "H100_MEGA"
+			quotaFamily: "NVIDIA_H100_MEGA"
+			commitmentType: "ACCELERATOR_OPTIMIZED_A3_MEGA"
+			fabric: {_direct, extraNetworks: 8}
+			plugin: "tcpxo"
+			busBandwidth: 120
 			accelerator:    "nvidia-h100-mega-80gb"
 			noRegionalDisk: true
 			zones:          _h100Zones
@@ -72,6 +87,7 @@ series: [
 		facts: {
 			_h100
 			family:         "A3 High"
+			_plainH100
 			accelerator:    "nvidia-h100-80gb"
 			noRegionalDisk: true
 			zones:          _h100Zones
@@ -85,13 +101,15 @@ series: [
 			}
 			"a3-highgpu-2g": {cpus: 52, memoryMiB: 468Ki, gpus: 2, localSSDGiB: 1500, models: _unreserved}
 			"a3-highgpu-4g": {cpus: 104, memoryMiB: 936Ki, gpus: 4, localSSDGiB: 3000, models: _unreserved}
-			"a3-highgpu-8g": {cpus: 208, memoryMiB: 1872Ki, gpus: 8, localSSDGiB: 6000}
+			"a3-highgpu-8g": {_tcpx, cpus: 208, memoryMiB: 1872Ki, gpus: 8, localSSDGiB: 6000}
 		}
 	},
 	{
 		facts: {
 			_h100
 			family:         "A3 Edge"
+			_plainH100
+			_tcpx
 			accelerator:    "nvidia-h100-80gb"
 			noRegionalDisk: true
 			zones: ["asia-northeast3-c", "asia-south1-c", "northamerica-northeast2-c"]
@@ -103,6 +121,7 @@ series: [
 		facts: {
 			_a100
 			family:       "A2 Ultra"
+			quotaName: "A100_80GB"
 			accelerator:  "nvidia-a100-80gb"
 			gpuMemoryGiB: 80
 			fixedType:    true
@@ -117,6 +136,7 @@ series: [
 		facts: {
 			_a100
 			family:       "A2 Standard"
+			quotaName: "A100"
 			accelerator:  "nvidia-tesla-a100"
 			gpuMemoryGiB: 40
 		}
@@ -130,6 +150,8 @@ series: [
 			_gpu
 			_x86
 			family:       "G2"
+			quotaName: "L4"
+			commitmentType: "GRAPHICS_OPTIMIZED"
 			accelerator:  "nvidia-l4"
 			gpuType:      "l4"
 			gpuMemoryGiB: 24
@@ -299,7 +321,19 @@ _thirdGeneration: {bootDiskTypes: ["pd-balanced", "pd-ssd", "hyperdisk-balanced"
 _largeHome: {tier: "HIGH_SCALE_SSD", sizeGiB: 10240}
 _smallHome: {tier: "BASIC_SSD", sizeGiB: 2560}
 
+_newHyperdiskML: "2026-02-04"
+
+// Interfaces and MTUs are those of Cluster Toolkit's blueprints, and bus
+// bandwidths the floors of Google's cluster health scanner.
+_roce: {nicType: "GVNIC", mtu: 8896, extraNetworks: 1, extraMtu: 8896, rdmaProfile: "roce", rdmaMtu: 8896}
+_direct: {nicType: "GVNIC", mtu: 8244, extraMtu: 8896}
+_tcpx: {fabric: {_direct, extraNetworks: 4}, plugin: "tcpx", busBandwidth: 60}
+_rdma: {plugin: "gib", busBandwidth: 120, noSelfReservation: true, noFlexibleCommitment: true}
+_plainH100: {quotaName: "H100", quotaFamily: "NVIDIA_H100", commitmentType: "ACCELERATOR_OPTIMIZED_A3"}
+
 _grace: {
+	_rdma
+	hyperdiskMLSince: _newHyperdiskML
 	_gpu
 	_arm
 	_hyperdisk
@@ -311,6 +345,8 @@ _grace: {
 }
 
 _emerald: {
+	_rdma
+	fabric: {_roce, rdmaInterfaces: 8}
 	_gpu
 	_x86
 	_hyperdisk
@@ -323,6 +359,7 @@ _emerald: {
 }
 
 _h100: {
+	noFlexibleCommitment: true
 	_gpu
 	_x86
 	gpuType:      "h100"
@@ -342,6 +379,7 @@ _h100Zones: [
 
 // A2 and G2 are offered in too many zones for a list to be of use.
 _a100: {
+	commitmentType: "ACCELERATOR_OPTIMIZED"
 	_gpu
 	_x86
 	gpuType:     "a100"

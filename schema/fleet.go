@@ -65,6 +65,11 @@ type Cluster struct {
 	// ForceTerminate lets a termination end running jobs.
 	ForceTerminate bool `json:"forceTerminate"`
 
+	// Recipes holds the team's recipes as written, by name.
+	Recipes map[string]Recipe `json:"recipes"`
+	// Builds holds the images that the cluster's machines need built, by their
+	// bare name in the cluster's project.
+	Builds map[string]Build `json:"builds"`
 	// MachineTypes holds the catalogue's entry for each type that the head,
 	// the login node and the pools use, so that a Cluster stands alone.
 	MachineTypes map[string]MachineType `json:"machineTypes"`
@@ -79,6 +84,20 @@ type GCP struct {
 	// Network names an existing VPC of the project, in which the cluster makes
 	// its subnet. When it is empty, the cluster makes a VPC too.
 	Network string `json:"network"`
+	// Subnet names an existing subnet of Network in the cluster's region. The
+	// cluster then makes none there, and CIDR is empty.
+	Subnet string `json:"subnet"`
+	// HostProject holds Network and Subnet when they are a Shared VPC's. muster
+	// makes nothing in it.
+	HostProject string `json:"hostProject"`
+	// FabricCIDR is the IPv4 range, a /12 or larger, that the subnets of further
+	// interfaces are cut from. It does not overlap CIDR.
+	FabricCIDR string `json:"fabricCidr"`
+	// OSLogin leaves accounts and keys to Google's OS Login.
+	OSLogin bool `json:"osLogin"`
+	// NodeServiceAccount is the email of the account that workers and the login
+	// node run as. They have none when it is empty.
+	NodeServiceAccount string `json:"nodeServiceAccount"`
 }
 
 // Region returns the region that holds the zone.
@@ -90,7 +109,8 @@ func (g GCP) Region() string {
 type Head struct {
 	MachineType string `json:"machineType"`
 	Image       string `json:"image"`
-	BootDisk    Disk   `json:"bootDisk"`
+	Software
+	BootDisk Disk `json:"bootDisk"`
 	// StateDisk outlives the head. It holds the controller's state, and /home
 	// when no volume provides it.
 	StateDisk Disk `json:"stateDisk"`
@@ -100,7 +120,8 @@ type Head struct {
 type Login struct {
 	MachineType string `json:"machineType"`
 	Image       string `json:"image"`
-	BootDisk    Disk   `json:"bootDisk"`
+	Software
+	BootDisk Disk `json:"bootDisk"`
 	// ExternalIP is nil when the login node has no external address.
 	ExternalIP *ExternalIP `json:"externalIP,omitempty"`
 }
@@ -127,8 +148,10 @@ type Pool struct {
 	// MaxSize is never less than Size. Between the two, the pool follows the queue.
 	MaxSize int `json:"maxSize"`
 	// Image is projects/P/global/images/NAME or
-	// projects/P/global/images/family/NAME, however the user spelt it.
-	Image          string            `json:"image"`
+	// projects/P/global/images/family/NAME, however the user spelt it. For a
+	// recipe it is the image that the recipe builds.
+	Image string `json:"image"`
+	Software
 	MinCPUPlatform string            `json:"minCpuPlatform"`
 	SoleTenant     bool              `json:"soleTenant"`
 	Confidential   bool              `json:"confidential"`
@@ -139,6 +162,8 @@ type Pool struct {
 	// time.ParseDuration reads it.
 	IdleTimeout string  `json:"idleTimeout"`
 	Rollout     Rollout `json:"rollout"`
+	// Commitment is nil when the pool has none.
+	Commitment *Commitment `json:"commitment,omitempty"`
 }
 
 // A Rollout paces the changes that take a pool's machines out of service. Its
@@ -165,22 +190,6 @@ type Node struct {
 	Labels map[string]string `json:"labels"`
 }
 
-// The ways to obtain a pool's machines.
-const (
-	ModelOnDemand    = "on-demand"
-	ModelSpot        = "spot"
-	ModelFlexStart   = "flex-start"
-	ModelReservation = "reservation"
-)
-
-// Capacity says how a pool's machines are obtained.
-type Capacity struct {
-	Model string `json:"model"`
-	// Reservation is a name in the cluster's project and zone. It is set
-	// exactly when Model is ModelReservation.
-	Reservation string `json:"reservation"`
-}
-
 // A Partition is a Slurm queue over one or more pools.
 type Partition struct {
 	Pools   []string `json:"pools"`
@@ -191,18 +200,6 @@ type Partition struct {
 	Priority int    `json:"priority"`
 	// AllowGroups is empty when everyone may submit.
 	AllowGroups []string `json:"allowGroups"`
-}
-
-// A Volume is a file system that every machine of the cluster mounts.
-type Volume struct {
-	Kind               string `json:"kind"`
-	Tier               string `json:"tier"`
-	SizeGiB            int64  `json:"sizeGiB"`
-	MountPath          string `json:"mountPath"`
-	DeletionProtection bool   `json:"deletionProtection"`
-	// Existing names an instance in the cluster's project that is mounted, and
-	// neither made nor changed. Tier, SizeGiB and DeletionProtection are then unset.
-	Existing string `json:"existing"`
 }
 
 // A User has an account on every machine of the cluster.

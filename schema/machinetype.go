@@ -41,6 +41,29 @@ type MachineType struct {
 	FixedType bool `json:"fixedType"`
 	// DomainSize is how many machines share an NVLink domain, or zero.
 	DomainSize int `json:"domainSize"`
+	// Fabric is nil for a type with one ordinary interface.
+	Fabric *Fabric `json:"fabric,omitempty"`
+	// Plugin is what NCCL needs to use the fabric: "gib", "tcpxo", "tcpx" or nothing.
+	Plugin string `json:"plugin"`
+	// BusBandwidth is the least that a healthy NCCL all-gather of large messages
+	// reaches across machines, in GB/s, or zero when it is not known.
+	BusBandwidth int `json:"busBandwidth"`
+	// QuotaName is the X of Google's quotas PREEMPTIBLE_NVIDIA_X_GPUS and
+	// COMMITTED_NVIDIA_X_GPUS.
+	QuotaName string `json:"quotaName"`
+	// QuotaFamily is the gpu_family under which on-demand GPUs count. Without one
+	// they count as NVIDIA_X_GPUS.
+	QuotaFamily string `json:"quotaFamily"`
+	// NoSelfReservation is set when only Google can make a reservation of it.
+	NoSelfReservation bool `json:"noSelfReservation"`
+	// NoFlexibleCommitment is set when flexible commitments do not cover it.
+	NoFlexibleCommitment bool `json:"noFlexibleCommitment"`
+	// CommitmentType is Google's, such as "ACCELERATOR_OPTIMIZED_A3". It is empty
+	// when muster cannot buy one.
+	CommitmentType string `json:"commitmentType"`
+	// HyperdiskMLSince is the first day, as YYYY-MM-DD, on which a Hyperdisk ML
+	// must have been made for the type to attach it.
+	HyperdiskMLSince string `json:"hyperdiskMLSince"`
 	// Home is the shared home that Google recommends, if it recommends one.
 	Home *HomeGuidance `json:"home,omitempty"`
 }
@@ -49,4 +72,22 @@ type MachineType struct {
 type HomeGuidance struct {
 	Tier    string `json:"tier"`
 	SizeGiB int64  `json:"sizeGiB"`
+}
+
+// A Fabric is a machine's interfaces, in order: the first on the cluster's own
+// network, then one on each extra network, then those for RDMA.
+type Fabric struct {
+	// NICType is that of all but the RDMA interfaces: "GVNIC" or "IDPF".
+	NICType string `json:"nicType"`
+	// MTU is that of the cluster's own network.
+	MTU int `json:"mtu"`
+	// DualStack gives all but the RDMA interfaces an internal IPv6 address too.
+	DualStack     bool `json:"dualStack"`
+	ExtraNetworks int  `json:"extraNetworks"`
+	ExtraMTU      int  `json:"extraMtu"`
+	// RDMAInterfaces share one network, whose profile is ZONE-vpc-RDMAProfile. With
+	// "roce" each has a subnet, and with "roce-metal" Google makes the only one.
+	RDMAInterfaces int    `json:"rdmaInterfaces"`
+	RDMAProfile    string `json:"rdmaProfile"`
+	RDMAMTU        int    `json:"rdmaMtu"`
 }

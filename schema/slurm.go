@@ -2,6 +2,8 @@ package schema
 
 // Slurm holds settings of the scheduler itself.
 type Slurm struct {
+	// Version is the release that recipes install unless they name another.
+	Version   string `json:"version"`
 	ExtraConf string `json:"extraConf"`
 	// Prolog and Epilog are scripts that run on each of a job's nodes, and the
 	// other two run on the head.

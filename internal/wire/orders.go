@@ -4,6 +4,7 @@ package wire
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -43,6 +44,9 @@ type Orders struct {
 	// empty, and only then takes it away.
 	Partitions map[string]Partition `json:"partitions"`
 	Users      map[string]User      `json:"users"`
+	// OSLogin leaves accounts, keys and sudo to the cloud's own login service.
+	// Users and Groups are then empty.
+	OSLogin bool `json:"osLogin,omitempty"`
 	// Groups maps a name to its GID.
 	Groups map[string]int `json:"groups"`
 	// Mounts is keyed by the path mounted on.
@@ -92,8 +96,17 @@ type Member struct {
 	Pool string `json:"pool,omitempty"`
 	// MachineType differs from the pool's while a replacement is outstanding.
 	MachineType string `json:"machineType"`
+	// Topology is where a worker is, outermost first: the cloud's names for its
+	// cluster, block and sub-block. It is empty when the cloud does not say.
+	Topology []string `json:"topology,omitempty"`
 	// Close is zero for a machine that may take work.
 	Close Closure `json:"close,omitzero"`
+}
+
+// Equal reports whether two members are the same.
+func (m Member) Equal(o Member) bool {
+	return m.Name == o.Name && m.InstanceID == o.InstanceID && m.Address == o.Address && m.Role == o.Role && m.Pool == o.Pool &&
+		m.MachineType == o.MachineType && slices.Equal(m.Topology, o.Topology) && m.Close == o.Close
 }
 
 // A Pool tells the head which nodes to expect: CLUSTER-POOL-001 and up. The
@@ -104,6 +117,11 @@ type Pool struct {
 	// Features are the labels that jobs can ask for, sorted. Each matches
 	// [a-z][-_.a-z0-9]*.
 	Features []string `json:"features,omitempty"`
+	// Domain is how many machines share an NVLink domain, or zero. Numbers 1 to
+	// Domain form the first.
+	Domain int `json:"domain,omitempty"`
+	// Plugin is what NCCL needs on its machines: "gib", "tcpxo", "tcpx" or nothing.
+	Plugin string `json:"plugin,omitempty"`
 	// Elastic asks the head to report the pool's Demand.
 	Elastic bool `json:"elastic,omitempty"`
 }
@@ -139,14 +157,6 @@ type User struct {
 	// Disabled ends the user's sessions, and keeps them from logging in. Their
 	// files and their batch jobs stay.
 	Disabled bool `json:"disabled,omitempty"`
-}
-
-// A Mount is an NFS file system that every machine mounts.
-type Mount struct {
-	// Source is ADDRESS:/EXPORT. It is empty when FromHead is set.
-	Source string `json:"source,omitempty"`
-	// FromHead has the head share a directory of its state disk.
-	FromHead bool `json:"fromHead,omitempty"`
 }
 
 // Scripts holds the text of the team's scripts. An empty one is not run.

@@ -30,8 +30,9 @@ func (p *Provider) Expand(c schema.Cluster, inventory providers.Inventory) []pla
 	if all, _ := inventory.Native.(surveys); all[c.GCP.Project] != nil {
 		e.survey = all[c.GCP.Project]
 	}
-	resources := slices.Concat(e.expandMailbox(), e.expandNetwork(), e.expandVolumes(), e.expandMachines())
+	resources := slices.Concat(e.expandMailbox(), e.expandNetwork(), e.expandVolumes(), e.expandBuilds(), e.expandMachines())
 	for i, r := range resources {
+		resources[i].Uses = append(r.Uses, e.uses(r)...)
 		if r.Busy == "" {
 			resources[i].Busy = e.survey.running[r.Native.(recipe).target(r.Ref)]
 		}

@@ -39,6 +39,8 @@ type Options struct {
 type Provider struct {
 	client  *http.Client
 	sandbox string
+	// options make a client of an API that few commands use.
+	options []option.ClientOption
 
 	instances    *compute.InstancesClient
 	disks        *compute.DisksClient
@@ -80,6 +82,7 @@ func New(ctx context.Context, o Options) (*Provider, error) {
 	if p.sandbox != "" {
 		b.options = append(b.options, option.WithEndpoint(p.sandbox))
 	}
+	p.options = b.options
 	p.instances = build(&b, compute.NewInstancesRESTClient)
 	p.disks = build(&b, compute.NewDisksRESTClient)
 	p.networks = build(&b, compute.NewNetworksRESTClient)

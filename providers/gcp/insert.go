@@ -40,6 +40,8 @@ type machineRecipe struct {
 	address, headAddress string
 	// access gives the login node its external address, once that is ready.
 	access *computepb.AccessConfig
+	// disks are attached beside the boot disk.
+	disks []*computepb.AttachedDisk
 }
 
 func (machineRecipe) target(ref plan.Ref) string { return link(ref, "instances") }
@@ -109,7 +111,7 @@ func (r machineRecipe) start(ctx context.Context, p *Provider, c plan.Change) (s
 // update starts a stopped machine or, if it runs, sets one thing about it. A
 // machine takes one operation at a time, so the rest follows in later passes.
 func (r machineRecipe) update(ctx context.Context, p *Provider, c plan.Change) (string, error) {
-	if c.Actual.Stopped || sets(c, tagsField) || sets(c, externalField) {
+	if c.Actual.Stopped || sets(c, tagsField) || sets(c, externalField) || sets(c, disksField) {
 		if err := p.sameMachine(ctx, c.Actual); err != nil {
 			return "", err
 		}
@@ -123,6 +125,8 @@ func (r machineRecipe) update(ctx context.Context, p *Provider, c plan.Change) (
 		return r.setTags(ctx, p, c)
 	case sets(c, externalField):
 		return r.setExternal(ctx, p, c)
+	case sets(c, disksField):
+		return r.setDisks(ctx, p, c)
 	}
 	actual := c.Actual.Native.(observed)
 	return started(p.instances.SetLabels(ctx, &computepb.SetLabelsInstanceRequest{
@@ -153,7 +157,7 @@ func (r machineRecipe) properties(desired *plan.Resource) *computepb.InstancePro
 	properties := &computepb.InstanceProperties{
 		MachineType: &r.shape.MachineType, Description: new(r.description(imageWord + "=" + named)),
 		Labels: relabel(marks, r.shape.Labels), Metadata: r.metadata(desired.Agent), Tags: &computepb.Tags{Items: networkTags(r.Name, r.role)},
-		Disks:             []*computepb.AttachedDisk{{Boot: new(true), AutoDelete: new(true), InitializeParams: boot}},
+		Disks:             append([]*computepb.AttachedDisk{{Boot: new(true), AutoDelete: new(true), InitializeParams: boot}}, r.disks...),
 		NetworkInterfaces: []*computepb.NetworkInterface{{Subnetwork: new(link(r.subnet(), "subnetworks"))}},
 	}
 	properties.Scheduling, properties.ReservationAffinity = r.provisioning()

@@ -67,6 +67,8 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 			r.Needs = append(r.Needs, e.volume(key))
 		}
 	}
+	r.Needs = append(r.Needs, e.imageNeeds(shape)...)
+	recipe.disks = e.attachVolumes(&r)
 	if reason := cmp.Or(e.unusableImage(e.nextImage(r), shape), e.unusableReservation(shape)); reason != "" {
 		e.absent(&r, "%s", reason)
 	}
@@ -99,13 +101,16 @@ func machineFields(shape schema.Pool) map[string]string {
 
 func (s *survey) listMachines(ctx context.Context) error {
 	const fields = "name,id,zone,status,description,machineType,labels,labelFingerprint,tags,minCpuPlatform," +
-		"networkInterfaces(networkIP,subnetwork,accessConfigs),disks(boot,source),scheduling(provisioningModel,nodeAffinities)," +
+		"networkInterfaces(networkIP,subnetwork,accessConfigs),disks(boot,source,deviceName,mode),scheduling(provisioningModel,nodeAffinities)," +
 		"reservationAffinity,confidentialInstanceConfig,creationTimestamp,guestAccelerators(acceleratorCount)"
 	it := s.instances.AggregatedList(maskedAggregate(ctx, "instances", fields), &computepb.AggregatedListInstancesRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.InstancesScopedListPair) {
 		for _, instance := range scope.Value.GetInstances() {
 			ref := s.ref(plan.Machine, instance.GetZone(), instance.GetName())
-			if s.owns(instance.GetLabels()) {
+			s.countMachine(instance)
+			if s.owns(instance.GetLabels()) && instance.GetLabels()[labelBuilds] != "" {
+				s.builders = append(s.builders, instance)
+			} else if s.owns(instance.GetLabels()) {
 				s.machines = append(s.machines, instance)
 			} else {
 				s.add(nil, plan.Resource{Ref: ref})
@@ -150,6 +155,7 @@ func (s *survey) addMachines() {
 		if r.Native = native; mistagged(instance) {
 			r.Fields[tagsField] = "altered"
 		}
+		s.noteVolumes(&r, instance)
 		r.Created = timeOf(instance.GetCreationTimestamp())
 		r.Scarce = len(instance.GetGuestAccelerators()) > 0 && capacity(instance).Model != schema.ModelReservation
 		switch status := instance.GetStatus(); {

@@ -52,6 +52,7 @@ func (p *Provider) Observe(ctx context.Context, clusters []schema.Cluster) provi
 			inventory.Running[computeOperation+partial(op.GetSelfLink())] = true
 		}
 		inventory.Quotas = append(inventory.Quotas, s.quotaList()...)
+		s.addFacts(&inventory.Facts)
 	}
 	return inventory
 }
@@ -69,6 +70,9 @@ type survey struct {
 	sites          []site
 
 	// Each of these is written by one list, and read once all have ended.
+	volumeSurvey
+	buildSurvey
+	preflightSurvey
 	machines     []*computepb.Instance
 	bootDisks    map[string]bootDisk
 	operations   []*computepb.Operation
@@ -126,7 +130,10 @@ func (s *survey) run(ctx context.Context) {
 			}
 		})
 	}
+	lists.Go(func() { s.readVolumes(ctx) })
+	lists.Go(func() { s.readPreflight(ctx) })
 	lists.Wait()
+	s.readBuilds(ctx)
 	s.addMachines()
 	s.markRunning()
 	s.markUsed()

@@ -15,6 +15,16 @@ import (
 // protection is the field that keeps a volume from being deleted.
 const protection = "deletionProtection"
 
+// A remover is the Native of an actual resource that knows the call that deletes it.
+type remover interface {
+	remove(ctx context.Context, p *Provider, actual *plan.Resource, requestID *string) (operation string, err error)
+}
+
+// An unprotecter is the Native of an actual volume that knows how its protection is lifted.
+type unprotecter interface {
+	unprotect(ctx context.Context, p *Provider, actual *plan.Resource) (operation string, err error)
+}
+
 // remove deletes a change's actual resource, unless that is gone already.
 func (p *Provider) remove(ctx context.Context, c plan.Change) (string, error) {
 	operation, err := p.startRemoval(ctx, c.Actual, changeID(c))
@@ -25,6 +35,12 @@ func (p *Provider) remove(ctx context.Context, c plan.Change) (string, error) {
 }
 
 func (p *Provider) startRemoval(ctx context.Context, r *plan.Resource, id *string) (string, error) {
+	if r.Kind == plan.Volume && r.Fields[protection] != "false" {
+		return "", protected(r)
+	}
+	if native, ok := r.Native.(remover); ok {
+		return native.remove(ctx, p, r, id)
+	}
 	project, location := place(r.Ref)
 	switch r.Kind {
 	case plan.Machine:
@@ -51,9 +67,6 @@ func (p *Provider) startRemoval(ctx context.Context, r *plan.Resource, id *strin
 	case plan.Mailbox:
 		return "", p.removeBucket(ctx, r.Name)
 	case plan.Volume:
-		if r.Fields[protection] != "false" {
-			return "", protected(r)
-		}
 		if _, ok := r.Native.(observedFilestore); ok {
 			return p.removeFilestore(ctx, r)
 		}
@@ -67,6 +80,9 @@ func protected(volume *plan.Resource) error {
 }
 
 func (p *Provider) unprotect(ctx context.Context, c plan.Change) (string, error) {
+	if native, ok := c.Actual.Native.(unprotecter); ok {
+		return native.unprotect(ctx, p, c.Actual)
+	}
 	if _, ok := c.Actual.Native.(observedFilestore); ok {
 		return p.unprotectFilestore(ctx, c.Actual)
 	}

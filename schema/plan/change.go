@@ -26,6 +26,16 @@ const (
 	Address  Kind = "address"
 	Volume   Kind = "volume"
 	Machine  Kind = "machine"
+	// Peering lets a network reach the volumes that Google runs in its own.
+	Peering Kind = "peering"
+	Image   Kind = "image"
+	// Placement, Template, Queue and Builder are Ancillary: an NVLink domain's
+	// policy, what a Flex-start request is made from and in, and the machine that
+	// builds an image.
+	Placement Kind = "placement"
+	Template  Kind = "template"
+	Queue     Kind = "queue"
+	Builder   Kind = "builder"
 )
 
 // The kinds that live on a cluster's machines, and change through orders.
@@ -148,7 +158,25 @@ type Change struct {
 	// Token is set on a restart. The provider carries out one restart of one
 	// machine for each token, however often it is started.
 	Token string `json:"-"`
+	// Remedy, if set, says how it is restarted, and Fault why.
+	Remedy Remedy `json:"remedy,omitempty"`
+	Fault  string `json:"fault,omitempty"`
 }
+
+// A Remedy is a way to mend a machine.
+type Remedy string
+
+// The remedies. The first four are the ladder of repair, mildest first.
+const (
+	// ResetGPU is carried out by the machine's agent.
+	ResetGPU Remedy = "reset"
+	Reboot   Remedy = "reboot"
+	// ReportHost has the cloud mend or exchange the host, and keeps the machine.
+	ReportHost     Remedy = "report"
+	ReplaceMachine Remedy = "replace"
+	// Maintain starts the maintenance that the cloud has announced.
+	Maintain Remedy = "maintain"
+)
 
 // A Field is one value that a change sets. An empty side is an unset one.
 type Field struct {

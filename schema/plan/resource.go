@@ -45,6 +45,15 @@ type Resource struct {
 	// Batch is set by the planner. A pool's new machines are alike, and go in one
 	// call, only if it is the same.
 	Batch string
+	// Domain is set on a template whose machines are placed that many together:
+	// numbers 1 to Domain form the first. The planner sets DomainIndex, from one,
+	// on each desired machine, and keeps the domains in separate batches.
+	Domain, DomainIndex int
+	// Together is set on a template whose missing machines the cloud grants all at
+	// once or not at all, and later takes back together.
+	Together bool
+	// Reportable is set on a desired machine whose host can be reported as faulty.
+	Reportable bool
 	// Scarce is set on a desired machine that the cloud may not grant again once
 	// it is handed back: one with GPUs and no reservation.
 	Scarce bool
@@ -73,6 +82,22 @@ type Resource struct {
 	// UsedBy names something of another owner that an actual network must stay
 	// for, such as a subnet.
 	UsedBy string
+	// Ancillary is set on an actual resource that the provider made on the way to
+	// a machine or an image, and that Expand never returns. The planner deletes it
+	// when UsedBy is empty and its Pool, if it has one, lacks no machine.
+	Ancillary bool
+	// Queued is set, with Busy, on an actual machine that has only been asked for.
+	// Deleting it withdraws the request, and every machine that waits in that.
+	Queued bool
+	// Expires is when the cloud will take an actual machine back, if it is to.
+	Expires time.Time
+	// Topology is where a running machine is, outermost first: the cloud's names
+	// for its cluster, block and sub-block.
+	Topology []string
+	// Maintenance is what the cloud has announced for an actual machine.
+	Maintenance *Maintenance
+	// Repairing is set, with Busy, while the cloud mends or maintains its host.
+	Repairing bool
 	// Stopped is set on an actual machine that is switched off.
 	Stopped bool
 	// Aliases holds a second value that an actual resource's field also has,

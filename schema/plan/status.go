@@ -128,6 +128,11 @@ type NodeStatus struct {
 	Jobs []string `json:"jobs,omitempty"`
 	// Features are its labels as the scheduler has them.
 	Features []string `json:"features,omitempty"`
+	// Topology holds the cloud's names for its cluster, block and sub-block.
+	Topology []string `json:"topology,omitempty"`
+	// Expires is when the cloud will take the machine back.
+	Expires     time.Time    `json:"expires,omitzero"`
+	Maintenance *Maintenance `json:"maintenance,omitempty"`
 }
 
 // A JobStatus is one job, waiting, running or finished.

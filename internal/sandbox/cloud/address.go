@@ -154,3 +154,12 @@ func (c *Cloud) deleteAddress(q *call, r ref) (*change, error) {
 	}
 	return c.deleteUnused(q, r)
 }
+
+func (c *Cloud) addressCollection() collection {
+	return collection{
+		name: addresses, kind: "address", levels: []string{regional},
+		list: &computepb.AddressList{}, aggregated: &computepb.AddressAggregatedList{},
+		load: c.showAddress, insert: c.insertAddress, remove: c.deleteAddress,
+		methods: map[string]mutation{"POST /setLabels": c.setLabels},
+	}
+}

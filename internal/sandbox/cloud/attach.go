@@ -116,3 +116,7 @@ func checkDiskFits(disk *computepb.Disk, boot bool, t machineType) error {
 	}
 	return nil
 }
+
+func (c *Cloud) attachDiskLater(*call, ref) (*change, error) { return nil, nil }
+
+func (c *Cloud) detachDisk(*call, ref) (*change, error) { return nil, nil }

@@ -61,18 +61,7 @@ func (c *Cloud) collections() []collection {
 			name: firewalls, kind: "firewall", levels: []string{global}, list: &computepb.FirewallList{},
 			insert: c.insertFirewall, remove: c.deleteUnused, methods: map[string]mutation{"PATCH ": c.patchFirewall, "PUT ": c.updateFirewall},
 		},
-		{
-			name: addresses, kind: "address", levels: []string{regional},
-			list: &computepb.AddressList{}, aggregated: &computepb.AddressAggregatedList{},
-			load: c.showAddress, insert: c.insertAddress, remove: c.deleteAddress,
-			methods: map[string]mutation{"POST /setLabels": c.setLabels},
-		},
-		{
-			name: disks, kind: "disk", levels: []string{zonal},
-			list: &computepb.DiskList{}, aggregated: &computepb.DiskAggregatedList{},
-			load: c.showDisk, insert: c.insertDisk, remove: c.deleteUnused,
-			methods: map[string]mutation{"POST /resize": c.resizeDisk, "POST /setLabels": c.setLabels},
-		},
+		c.addressCollection(), c.diskCollection(), c.imageCollection(), c.commitmentCollection(),
 		{
 			name: instances, kind: "instance", levels: []string{zonal},
 			list: &computepb.InstanceList{}, aggregated: &computepb.InstanceAggregatedList{},
@@ -81,9 +70,11 @@ func (c *Cloud) collections() []collection {
 				"POST /setLabels": c.setLabels, "POST /setMetadata": c.setMetadata, "POST /setTags": c.setTags,
 				"POST /setDeletionProtection": c.setDeletionProtection,
 				"POST /addAccessConfig":       c.addAccessConfig, "POST /deleteAccessConfig": c.deleteAccessConfig,
+				"POST /attachDisk": c.attachDiskLater, "POST /detachDisk": c.detachDisk,
 				"POST /start": c.startInstance, "POST /stop": c.stopInstance, "POST /reset": c.resetInstance,
 			},
 			query: map[string][]string{
+				"POST /attachDisk": {"forceAttach"}, "POST /detachDisk": {"deviceName"},
 				"DELETE ": {"noGracefulShutdown"}, "POST /stop": {"discardLocalSsd", "noGracefulShutdown"},
 				"POST /setDeletionProtection": {"deletionProtection"},
 				"POST /addAccessConfig":       {"networkInterface"}, "POST /deleteAccessConfig": {"networkInterface", "accessConfig"},
@@ -99,7 +90,6 @@ func (c *Cloud) collections() []collection {
 			keys: c.machineTypeKeys, load: c.showMachineType,
 		},
 		{name: diskTypes, kind: "diskType", levels: []string{zonal}, list: &computepb.DiskTypeList{}, keys: diskTypeKeys, load: showDiskType},
-		{name: images, kind: "image", levels: []string{global}, list: &computepb.ImageList{}},
 		{
 			name: operations, kind: "operation", levels: []string{global, regional, zonal},
 			list: &computepb.OperationList{}, aggregated: &computepb.OperationAggregatedList{},

@@ -166,3 +166,12 @@ func (c *Cloud) resizeDisk(q *call, r ref) (*change, error) {
 		return nil
 	}}, nil
 }
+
+func (c *Cloud) diskCollection() collection {
+	return collection{
+		name: disks, kind: "disk", levels: []string{zonal},
+		list: &computepb.DiskList{}, aggregated: &computepb.DiskAggregatedList{},
+		load: c.showDisk, insert: c.insertDisk, remove: c.deleteUnused,
+		methods: map[string]mutation{"POST /resize": c.resizeDisk, "POST /setLabels": c.setLabels},
+	}
+}

@@ -121,3 +121,7 @@ func (c *Cloud) flaw(inst *computepb.Instance) string {
 	}
 	return c.stored(refOf(image)).Broken
 }
+
+func (c *Cloud) imageCollection() collection {
+	return collection{name: images, kind: "image", levels: []string{global}, list: &computepb.ImageList{}}
+}

@@ -25,6 +25,9 @@ const (
 // state is everything that survives a restart.
 type state struct {
 	tables []savable
+	lustreState
+	projectState
+	consoleState
 	// compute has a table for each stored Compute collection, keyed by ref.key.
 	compute        map[string]*table[resource]
 	buckets        *table[bucket]
@@ -40,7 +43,7 @@ type state struct {
 func (c *Cloud) makeTables() {
 	s := &c.state
 	s.compute = map[string]*table[resource]{operations: newTable(s, operations, c.indexOperation)}
-	for _, name := range []string{networks, subnetworks, routers, firewalls, addresses, disks, instances, reservations, images} {
+	for _, name := range []string{networks, subnetworks, routers, firewalls, addresses, disks, instances, reservations, images, commitments} {
 		s.compute[name] = newTable(s, name, func(key string, r *resource, sign int) { c.ledger.enter(key, r.Claims, sign) })
 	}
 	s.buckets = newTable[bucket](s, "buckets", nil)
@@ -50,6 +53,9 @@ func (c *Cloud) makeTables() {
 	s.fileOperations = newTable(s, "fileOperations", c.indexFileOperation)
 	s.machineTypes = newTable[control.MachineType](s, "machineTypes", nil)
 	s.limits = newTable[int64](s, "limits", nil)
+	c.makeLustreTables()
+	c.makeProjectTables()
+	c.makeConsoleTables()
 }
 
 func (c *Cloud) load() (err error) {

@@ -89,7 +89,7 @@ func (p *planner) planMounts(desired map[string]wire.Mount) map[string]wire.Moun
 		after, has := desired[path]
 		c := plan.Change{Kind: plan.Mount, Name: path, Action: plan.Create, Cause: plan.Added}
 		switch {
-		case had && has && before == after:
+		case had && has && before.Equal(after):
 			mounts[path] = before
 			continue
 		case !has:
@@ -106,7 +106,7 @@ func (p *planner) planMounts(desired map[string]wire.Mount) map[string]wire.Moun
 				"%s changes from %s to %s on each machine as its jobs end; no file is copied or deleted", path, mountSource(before), mountSource(after))
 		}
 		switch {
-		case has && after == wire.Mount{}:
+		case has && after.Equal(wire.Mount{}):
 			wait(&c, plan.WaitDependency, "needs its volume")
 			if had {
 				mounts[path] = before
@@ -138,7 +138,7 @@ func (p *planner) planScheduler(next wire.Orders) {
 	}
 	c.Fields = append(c.Fields, p.rosterFields(next.Roster)...)
 	if earlier, _ := ReadLedger(p.Orders); len(c.Fields) == 0 &&
-		(!slices.Equal(p.orders.Roster, next.Roster) || !bytes.Equal(encode(earlier), next.Ledger) || !bytes.Equal(encode(p.orders.Tasks), encode(next.Tasks))) {
+		(!slices.EqualFunc(p.orders.Roster, next.Roster, wire.Member.Equal) || !bytes.Equal(encode(earlier), next.Ledger) || !bytes.Equal(encode(p.orders.Tasks), encode(next.Tasks))) {
 		c.Fields = []plan.Field{{Name: "progress", To: "recorded"}}
 	}
 	if p.Orders == nil {

@@ -98,7 +98,7 @@ func (r *replay) inBatches(choose func(old []string) []string) func() bool {
 				r.delete(name)
 			}
 		}
-		if !slices.Equal(next.Roster, r.Orders.Roster) {
+		if !slices.EqualFunc(next.Roster, r.Orders.Roster, wire.Member.Equal) {
 			r.order(&next)
 		}
 		return false

@@ -1,0 +1,7 @@
+package cloud
+
+type consoleState struct{}
+
+func (c *Cloud) makeConsoleTables() {}
+
+func (c *Cloud) routeConsole() {}

@@ -1,0 +1,7 @@
+package cloud
+
+type lustreState struct{}
+
+func (c *Cloud) makeLustreTables() {}
+
+func (c *Cloud) routeLustre() {}

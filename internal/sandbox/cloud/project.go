@@ -1,0 +1,7 @@
+package cloud
+
+type projectState struct{}
+
+func (c *Cloud) makeProjectTables() {}
+
+func (c *Cloud) routeProject() {}

@@ -1,0 +1,4 @@
+package plan
+
+// Facts are what a provider has read for policy alone.
+type Facts struct{}
