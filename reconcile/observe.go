@@ -51,7 +51,7 @@ func (r *run) observe(ctx context.Context) (observation, error) {
 	for name, err := range unreadable {
 		views.of(name).unknown = err
 	}
-	o := observation{inventory: r.Provider.Observe(ctx, r.neighbourhood(views, places))}
+	o := observation{inventory: r.Provider.Observe(ctx, r.neighbourhood(views, append(places, r.target.Places...)))}
 	for name := range o.inventory.Owned {
 		views.of(name)
 	}

@@ -36,6 +36,9 @@ type Target struct {
 	Invalid []string
 	// Only limits the work to these clusters, unless it is empty.
 	Only []string
+	// Places are searched for the fleet's resources, beside those that its
+	// clusters and its store name.
+	Places []schema.GCP
 
 	// Base, in a preview, is the fleet before the merge. The changes that it
 	// needs as well are marked as existing.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,8 +12,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/edit"
 	"github.com/muster-hpc/muster/internal/render"
-	"github.com/muster-hpc/muster/reconcile"
-	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -85,7 +82,7 @@ func (f *endFlags) end(cmd *cobra.Command, src *fleet, status plan.ClusterStatus
 	case f.noApply:
 		tell(p, "Next: commit the change, and carry it out with muster apply.")
 	default:
-		if outcome, err = f.finish(cmd, src, p, &done); err != nil {
+		if outcome, err = f.finish(cmd, p, &done); err != nil {
 			return fmt.Errorf("the config has been edited, but not applied: %w", err)
 		}
 	}
@@ -100,12 +97,13 @@ func loopAtWork(status plan.ClusterStatus) bool {
 
 // finish applies the edited config to the one cluster, and lists what is kept. Its
 // outcome is the exit status that the apply calls for.
-func (f *endFlags) finish(cmd *cobra.Command, before *fleet, p render.Printer, done *ending) (outcome, err error) {
-	src, target, err := f.reopen(cmd, before, done.Cluster)
+func (f *endFlags) finish(cmd *cobra.Command, p render.Printer, done *ending) (outcome, err error) {
+	src, err := f.open(cmd, nil)
 	if err != nil {
 		return nil, err
 	}
 	src.sandbox = "" // It has been announced.
+	target := src.Target([]string{done.Cluster})
 	if f.deletes {
 		whole := target
 		whole.Only = nil
@@ -145,23 +143,4 @@ func (e *ending) close(p render.Printer) {
 		tell(p, "These volumes are kept, and billed until you delete them with muster volumes:")
 		p.Volumes(e.Volumes)
 	}
-}
-
-// reopen returns the target that the edited config sets for one cluster.
-func (f *endFlags) reopen(cmd *cobra.Command, before *fleet, cluster string) (*fleet, reconcile.Target, error) {
-	target := before.Target([]string{cluster})
-	others := slices.ContainsFunc(target.Fleet.Clusters, func(c schema.Cluster) bool { return c.Name != cluster }) ||
-		slices.ContainsFunc(target.Invalid, func(name string) bool { return name != cluster })
-	if f.deletes && !others && before.broken == nil {
-		// A repo with no clusters is refused, since it is more often a checkout that
-		// went wrong. Here it is known to be meant.
-		target.Fleet.Clusters, target.Invalid = nil, nil
-		target.Review = func(context.Context, *plan.Plan, []plan.Quota) error { return nil }
-		return before, target, nil
-	}
-	src, err := f.open(cmd, nil)
-	if err != nil {
-		return nil, target, err
-	}
-	return src, src.Target([]string{cluster}), nil
 }

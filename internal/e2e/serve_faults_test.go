@@ -19,7 +19,7 @@ func TestABadCommitIsReportedAndRepairsGoOn(t *testing.T) {
 		place, told string
 	}{
 		"broken fleet": {func(w *team) { w.write("clusters/fleet.cue", "fleet: {") }, "clusters/fleet.cue:", "*denied*"},
-		"no clusters":  {func(w *team) { w.git("rm", "-r", "clusters/lab") }, "there are no clusters", "*denied*"},
+		"no clusters":  {func(w *team) { w.git("rm", "-r", "clusters/lab") }, "clusters/lab is gone", "*denied*"},
 		"denied cluster": {
 			func(w *team) { w.lab(3, homeVolume, `cluster: volumes: home: sizeGiB: 1`) }, "clusters/lab/cluster.cue:4", "*denied*",
 		},

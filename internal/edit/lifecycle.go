@@ -70,6 +70,9 @@ func Delete(status plan.ClusterStatus, discard bool) Request {
 				return refuse(load.Position{File: file, Line: 1}, "this leads through a link into clusters/%s; make it a file of its own first", name)
 			}
 		}
+		if len(s.config.Sources) == 1 {
+			next.keepFleet(parent)
+		}
 		if next.config, err = load.Files(ctx, next.files); err != nil {
 			return err
 		}
@@ -87,6 +90,20 @@ func Delete(status plan.ClusterStatus, discard bool) Request {
 		s.noteLeftovers(name)
 		return nil
 	}}
+}
+
+// keepFleet adds a shared file if there is none. Without one, a repo whose last
+// cluster has gone would be refused as an empty checkout.
+func (s *session) keepFleet(clustersDir string) {
+	const name, text = "fleet.cue", "// The files of this directory apply to every cluster.\npackage clusters\n"
+	for file, data := range s.files {
+		pkg, _ := cuefile.Header(cuefile.Text(data))
+		if file == "clusters/"+name || path.Dir(file) == "clusters" && path.Ext(file) == ".cue" && pkg == "clusters" {
+			return
+		}
+	}
+	actual := path.Join(clustersDir, name)
+	s.files["clusters/"+name], s.pending[actual] = []byte(text), File{Path: actual, after: []byte(text)}
 }
 
 func deletable(status plan.ClusterStatus, at load.Position) error {

@@ -114,8 +114,14 @@ func readRepo(files map[string][]byte) *repo {
 		}
 	}
 	if len(r.clusters) == 0 {
-		r.note("", deny(ruleLayout, r.start(""), "there are no clusters: each is a directory under clusters/, "+
-			"such as clusters/lab/cluster.cue; run muster init to write one"))
+		// A fleet outlives its last cluster, but a tree with no config at all is
+		// more often a checkout that went wrong.
+		const none = "there are no clusters: each is a directory under clusters/, such as clusters/lab/cluster.cue"
+		if len(r.own("")) > 0 {
+			r.note("", warn(ruleLayout, r.start(""), none))
+		} else {
+			r.note("", deny(ruleLayout, r.start(""), none+"; run muster init to write one"))
+		}
 	}
 	return r
 }

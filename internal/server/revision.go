@@ -125,6 +125,13 @@ func (r *revision) aim(ctx context.Context, only []string) error {
 	switch {
 	case r.good != nil && (r.newest == nil || r.newest == r.good):
 		r.target = r.good.Target(only)
+	case r.good != nil && r.newest.Usable() && r.newest.Fleet().Name == r.fleet() && r.newest.Fleet().Store == r.good.Fleet().Store:
+		// The last cluster's directory is gone. It may still be running, and if
+		// the store is lost only the earlier commit says where.
+		r.target = r.newest.Target(only)
+		for _, c := range r.good.Fleet().Clusters {
+			r.target.Places = append(r.target.Places, *c.GCP)
+		}
 	case r.good != nil:
 		r.target = r.newest.TargetUnder(r.good)
 		r.target.Only = only
