@@ -26,7 +26,7 @@ func (p Printer) Nodes(c plan.ClusterStatus, unknown string) {
 		rows = append(rows, tableRow{color, []string{n.Name, n.Pool, n.MachineType, state, gpus, jobs, n.Address, n.ExternalAddress, clip(restraint(n), maxName)}})
 	}
 	p.table("", []string{"NAME", "POOL", "TYPE", "STATE", "GPUS", "JOBS", "ADDRESS", "EXTERNAL", "NOTE"}, rows)
-	p.troubles("not ready", c.Nodes, func(n plan.NodeStatus) string { return unready(n, unknown == "") })
+	p.nodeProblems(c.Nodes, unknown == "")
 	if unknown != "" {
 		p.line(yellow, "%s", unknown)
 	}

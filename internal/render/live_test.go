@@ -177,7 +177,7 @@ func busyCluster() plan.ClusterStatus {
 			worker(1, plan.NodeStatus{Ready: true, State: "mixed", GPUsUsed: 4, Jobs: []string{"7"}}),
 			worker(2, plan.NodeStatus{Ready: true, State: "allocated", GPUsUsed: 8, Jobs: []string{"8"}, Drain: true, Closed: "rollout", Reason: "muster: rollout"}),
 			worker(3, plan.NodeStatus{Ready: true, State: "idle", Drain: true, Closed: "rollout", Reason: "ada: bad\ncable"}),
-			worker(4, plan.NodeStatus{Ready: true, State: "idle"}),
+			worker(4, plan.NodeStatus{Ready: true, State: "idle", Problem: "mount /data: timed out"}),
 			worker(5, plan.NodeStatus{Problem: script}), worker(6, plan.NodeStatus{Problem: script}),
 		},
 		Queues: []plan.PartitionStatus{

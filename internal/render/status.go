@@ -88,19 +88,27 @@ func (p Printer) clusterStatus(c plan.ClusterStatus) {
 		}
 		return cmp.Or(n.Reason, "no reason given")
 	})
-	p.troubles("not ready", c.Nodes, func(n plan.NodeStatus) string { return unready(n, c.Jobs != nil) })
+	p.nodeProblems(c.Nodes, c.Jobs != nil)
 	for _, problem := range c.Problems {
 		p.row(red, "problem", "%s", problem)
 	}
 }
 
-// unready says why a node is not ready. Only a head that is heard can tell that
-// one has not enrolled.
-func unready(n plan.NodeStatus, heard bool) string {
-	if n.Ready || !heard && n.Problem == "" {
-		return ""
-	}
-	return cmp.Or(n.Problem, "its agent has not enrolled")
+// nodeProblems says why nodes are not ready, and what keeps ready ones behind
+// their orders. Only a head that is heard can tell that one has not enrolled.
+func (p Printer) nodeProblems(nodes []plan.NodeStatus, heard bool) {
+	p.troubles("not ready", nodes, func(n plan.NodeStatus) string {
+		if n.Ready || !heard && n.Problem == "" {
+			return ""
+		}
+		return cmp.Or(n.Problem, "its agent has not enrolled")
+	})
+	p.troubles("behind", nodes, func(n plan.NodeStatus) string {
+		if !n.Ready {
+			return ""
+		}
+		return n.Problem
+	})
 }
 
 // maxTroubles bounds the reasons given under one label. A script that fails on

@@ -109,7 +109,7 @@ type NodeStatus struct {
 	InstanceID  string `json:"instanceId"`
 	Address     string `json:"address"`
 	Ready       bool   `json:"ready"`
-	// Problem says why it is not ready.
+	// Problem says why it is not ready, or is behind.
 	Problem string `json:"problem,omitempty"`
 	// State, Drain and Reason are the scheduler's.
 	State    string `json:"state,omitempty"`
