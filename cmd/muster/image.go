@@ -49,21 +49,5 @@ by itself. --resolve asks the cloud for the family's newest image, and writes th
 	set.Flags().BoolVar(&opts.Login, "login", false, "set it for the login node")
 	set.Flags().BoolVar(&resolve, "resolve", false, "write the one image that a family stands for now")
 	flags.register(set)
-	return editGroup("image", "Change the image that machines boot", set)
-}
-
-// editGroup returns a command that only holds others, and refuses a verb that it lacks.
-func editGroup(name, short string, commands ...*cobra.Command) *cobra.Command {
-	group := &cobra.Command{Use: name, Short: short, RunE: func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return cmd.Help()
-		}
-		var verbs []string
-		for _, c := range commands {
-			verbs = append(verbs, c.Name())
-		}
-		return edit.Unknown("muster "+name+" has no command", args[0], verbs)
-	}}
-	group.AddCommand(commands...)
-	return group
+	return family("image", "Change the image that machines boot", set)
 }

@@ -66,7 +66,7 @@ func keysCommand(repo *repoFlags) *cobra.Command {
 		cmd.Flags().BoolVar(&opts.All, "all", false, "every key that the user has in the cluster")
 		cmd.Flags().BoolVar(&opts.AllClusters, "all-clusters", false, "wherever the old key is: in shared files, other clusters and other accounts")
 	}
-	group := editGroup("keys", "Add, replace or remove users' SSH keys", add, replace, remove)
+	group := family("keys", "Add, replace or remove users' SSH keys", add, replace, remove)
 	// A pasted private key starts with hyphens, and the complaint would quote it.
 	group.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if load.IsPrivateKey(err.Error()) || strings.Contains(err.Error(), "-BEGIN") {
