@@ -35,7 +35,7 @@ func (r *run) judge(ctx context.Context, o observation) (*pass, error) {
 	for _, v := range o.views {
 		selected := r.target.selects(v.name)
 		// Clusters that were not selected are planned only for their quota.
-		if v.described != nil && v.unknown == nil && (selected || len(o.inventory.Quotas) > 0) {
+		if v.described != nil && v.unknown == nil && (selected || len(o.inventory.Quotas)+len(o.inventory.Reservations) > 0) {
 			v.goal = store.Revision{Commit: r.target.Commit, Committed: r.target.Committed, Edited: r.target.Edited, Spec: *v.described}
 			v.work = r.planToward(o, v, planner.Plan)
 			if o.offline {
@@ -71,13 +71,16 @@ func (r *run) judge(ctx context.Context, o observation) (*pass, error) {
 		if !o.offline {
 			c.Jobs, c.JobsUnknown = v.affectedJobs()
 		}
+		if v.report != nil {
+			c.Scheduler = v.report.Scheduler
+		}
 		p.plan.Clusters = append(p.plan.Clusters, c)
 	}
 	quotas := slices.Clone(o.inventory.Quotas)
 	for i := range quotas {
 		quotas[i].Planned = planned[quotas[i].QuotaKey]
 	}
-	p.plan.Quotas = quotas
+	p.plan.Quotas, p.plan.Reservations, p.plan.Facts = quotas, o.inventory.Reservations, o.inventory.Facts
 	if err := r.target.Review(ctx, &p.plan, quotas); err != nil {
 		return nil, err
 	}

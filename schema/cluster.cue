@@ -21,11 +21,15 @@ package schema
 	// holds every pool. Changes apply in place; one that is removed takes no new
 	// jobs, and goes when it is empty.
 	partitions?: [#PartitionName]: #Partition
-	// volumes are file systems that every machine mounts. One that the cluster
+	// volumes are file systems that the machines mount. One that the cluster
 	// makes is named CLUSTER-KEY in the cloud, and the key state is reserved.
 	// Default: none, and the head shares /home from its state disk. Mounts change
 	// in place; removing an entry never deletes its data.
 	volumes?: [#Name]: #Volume
+	// recipes say how images are built, and a pool's image can name one. An entry
+	// named default changes muster's own recipe. Default: none. A change builds a
+	// new image, and replaces the machines that use it in a paced rollout.
+	recipes?: [#Name]: #Recipe
 	// users have an account on every machine, by login name. Default: none.
 	// Changes apply in place.
 	users?: [#AccountName]: #User
@@ -43,6 +47,10 @@ package schema
 	loop?: #Loop
 	// firewall lets more traffic in to the machines. Default: none.
 	firewall?: #Firewall
+	// repair says what is done about faulty nodes. Default: as its fields say.
+	repair?: #Repair
+	// metrics says how metrics are read and kept. Default: as its fields say.
+	metrics?: #Metrics
 	// nodes holds what is said of single workers, by full name, such as
 	// lab-gpu-003. Default: none.
 	nodes?: [#Name]: #Node
@@ -97,40 +105,35 @@ package schema
 #GCP: {
 	// project is the ID of the project that holds the cluster. A change is
 	// refused.
-	project!: =~"^([-.a-z0-9]+:)?[a-z]([-a-z0-9]{0,28}[a-z0-9])?$" @want("a project ID, such as \"acme-ml\"")
+	project!: #Project
 	// zone holds every machine of the cluster. A change is refused.
 	zone!: #Zone
 	// cidr is the range of the cluster's own subnet. It must be private, and
 	// hold every machine and the four addresses that Google keeps. Default:
 	// "10.0.0.0/16". A change is refused.
 	cidr?: string @want("an IPv4 range, such as \"10.0.0.0/16\"")
-	// network names an existing VPC of the project, in which the cluster makes its
-	// subnet, so cidr must overlap no other there. Default: none, and the cluster
+	// network names an existing VPC. Unless subnet is set the cluster makes its
+	// subnet there, so cidr must overlap no other. Default: none, and the cluster
 	// makes a VPC of its own. A change is refused.
-	network?: =~"^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$" @want("the bare name of a VPC network in the cluster's project")
-}
-
-// A Volume is a file system that every machine mounts.
-#Volume: {
-	// kind is the service that provides it. Default: "filestore".
-	kind?: "filestore"
-	// tier is Filestore's service tier. STANDARD and PREMIUM are older names for
-	// BASIC_HDD and BASIC_SSD. Default: none; it is needed unless existing is set.
-	// A change is refused.
-	tier?: #Tier
-	// sizeGiB is its capacity, which must fit the tier. Default: none; it is
-	// needed unless existing is set. Growing it applies in place.
-	sizeGiB?: #Positive
-	// mountPath is where it is mounted. It may not be one of the system's own
-	// directories. A change applies in place.
-	mountPath!: =~"^/[-_./A-Za-z0-9]*$" @want("an absolute path of letters, digits, dots, hyphens and underscores, such as \"/data\"")
-	// deletionProtection keeps the volume from being deleted. Default: true. A
-	// change applies in place.
-	deletionProtection?: bool
-	// existing names a Filestore instance in the cluster's project and network,
-	// which is mounted and never made, changed or deleted. It takes the place of
-	// tier, sizeGiB and deletionProtection. Default: none.
-	existing?: =~"^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$" @want("the bare name of a Filestore instance in the cluster's project")
+	network?: =~"^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$" @want("the bare name of a VPC network")
+	// subnet names an existing subnet of network, in the zone's region. It takes
+	// the place of cidr. Default: none. A change is refused.
+	subnet?: =~"^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$" @want("the bare name of a subnet")
+	// hostProject is the host of a Shared VPC, which holds network and subnet.
+	// muster makes nothing there, so its firewall rules and NAT are the host's.
+	// Default: none. A change is refused.
+	hostProject?: #Project
+	// fabricCidr is the private range, a /12 or larger, that the subnets of GPU
+	// machines' further interfaces are cut from. Default: "10.240.0.0/12", or
+	// another when cidr overlaps that. A change is refused once it is in use.
+	fabricCidr?: string @want("an IPv4 range, such as \"10.240.0.0/12\"")
+	// osLogin leaves accounts, keys and sudo to Google's OS Login, in place of
+	// users and groups. Default: false. A change replaces the machines.
+	osLogin?: bool
+	// nodeServiceAccount is an existing account that the workers and the login
+	// node run as. Every user of the cluster can act as it. Default: none. A change
+	// replaces those machines.
+	nodeServiceAccount?: #ServiceAccount
 }
 
 // A User has an account on every machine.
@@ -150,8 +153,8 @@ package schema
 	// sudo lets the user run anything as root on every machine, with no password,
 	// and log in to the head. Default: false. A change applies in place.
 	sudo?: bool
-	// disabled logs the user out and keeps them out. Their files and jobs stay.
-	// Default: false. A change applies in place.
+	// disabled logs the user out and keeps them out. Their files and batch jobs
+	// stay, and their interactive jobs end with their sessions. Default: false. A change applies in place.
 	disabled?: bool
 }
 

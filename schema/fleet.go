@@ -51,6 +51,8 @@ type Cluster struct {
 	SSH        SSH                  `json:"ssh"`
 	Loop       Loop                 `json:"loop"`
 	Firewall   Firewall             `json:"firewall"`
+	Repair     Repair               `json:"repair"`
+	Metrics    Metrics              `json:"metrics"`
 	// Nodes holds what is said of single workers, by name.
 	Nodes map[string]Node `json:"nodes"`
 	// LifecycleScript runs as root on every machine: at each boot, before the

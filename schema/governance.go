@@ -43,10 +43,13 @@ func (w Waiver) Expired(now time.Time) bool {
 type Prices struct {
 	// AsOf is when they were looked up, as YYYY-MM-DD or YYYY-MM, if that is known.
 	AsOf string `json:"asOf"`
-	// Machines is per hour, by machine type and then capacity model.
+	// Machines is per hour, by machine type and then capacity model or
+	// commitment term.
 	Machines map[string]map[string]float64 `json:"machines"`
 	// Disks is per GiB and month, by disk type.
 	Disks map[string]float64 `json:"disks"`
 	// Filestore is per GiB and month, by tier.
 	Filestore map[string]float64 `json:"filestore"`
+	// Lustre is per GiB and month, by throughput.
+	Lustre map[string]float64 `json:"lustre"`
 }

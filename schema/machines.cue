@@ -55,12 +55,14 @@ package schema
 	// size, and budgets count it. Default: size, which turns autoscaling off.
 	// Lowering it drains and removes the machines beyond it.
 	maxSize?: #Count
-	// image is what the machines boot: projects/P/global/images/NAME or
-	// projects/P/global/images/family/NAME, the full URL of either, P/NAME or
-	// P/family/NAME. NAME, family/NAME and global/images/NAME are in the cluster's
-	// project. A family is pinned when it is first resolved. Default: Ubuntu 24.04
-	// for the machine's architecture, with NVIDIA's 580 driver on GPU types. A
-	// change replaces the machines in a paced rollout.
+	// image is what the machines boot: a recipe's name, or
+	// projects/P/global/images/NAME or projects/P/global/images/family/NAME, the
+	// full URL of either, P/NAME or P/family/NAME. NAME, family/NAME and
+	// global/images/NAME are in the cluster's project. A family is pinned when it is
+	// first resolved. Default: the recipe "default" if slurm.version is set, or if a
+	// pool of the cluster has a recipe or needs an NCCL plugin and has no image;
+	// otherwise Ubuntu 24.04, with NVIDIA's 580 driver on GPU types. A change
+	// replaces the machines in a paced rollout.
 	image?: #Image
 	// minCpuPlatform is the oldest CPU platform to run on. Default: any. A change
 	// replaces the machines in a paced rollout.
@@ -86,6 +88,8 @@ package schema
 	idleTimeout?: #Duration
 	// rollout paces the replacement of machines. Default: as its fields say.
 	rollout?: #Rollout
+	// commitment prices some of the machines for a term. Default: none.
+	commitment?: #Commitment
 }
 
 // A Rollout paces the changes that take a pool's machines out of service.
@@ -132,16 +136,4 @@ package schema
 	// Default: none. A change replaces the machine for a boot disk, and is refused
 	// for the state disk.
 	replicaZones?: [...#Zone]
-}
-
-// Capacity says how a pool's machines are obtained.
-#Capacity: {
-	// model is the way to obtain them. Any reservation, ordinary or not, is
-	// "reservation". Default: "on-demand". A change replaces the machines in a
-	// paced rollout.
-	model?: #Model
-	// reservation names a reservation in the cluster's project and zone. It is
-	// needed with the model "reservation", and refused with any other. Default:
-	// none. A change replaces the machines in a paced rollout.
-	reservation?: =~"^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$" @want("the bare name of a reservation in the cluster's project and zone")
 }

@@ -58,6 +58,30 @@ package schema
 	fixedType?: bool
 	// domainSize is how many machines share an NVLink domain. Default: 0.
 	domainSize?: #Count
+	// fabric describes its interfaces. Default: one ordinary interface.
+	fabric?: #Fabric
+	// plugin is what NCCL needs to use the fabric. Default: none.
+	plugin?: "" | "gib" | "tcpxo" | "tcpx"
+	// busBandwidth is the least, in GB/s, that a healthy NCCL all-gather of large
+	// messages reaches across machines. Default: 0, for not known.
+	busBandwidth?: #Count
+	// quotaName is the X of Google's quota PREEMPTIBLE_NVIDIA_X_GPUS. Default:
+	// none, and GPU quota is not checked.
+	quotaName?: =~"^[_A-Z0-9]*$" @want("capitals, digits and underscores, such as \"H100\"")
+	// quotaFamily is the gpu_family under which on-demand GPUs count. Default:
+	// none, and they count as NVIDIA_X_GPUS.
+	quotaFamily?: =~"^[_A-Z0-9]*$" @want("capitals, digits and underscores, such as \"NVIDIA_H100\"")
+	// noSelfReservation says that only Google can reserve it. Default: false.
+	noSelfReservation?: bool
+	// noFlexibleCommitment says that flexible commitments do not cover it. Default:
+	// false.
+	noFlexibleCommitment?: bool
+	// commitmentType is Google's name for its resource commitments. Default: none,
+	// and muster buys none.
+	commitmentType?: =~"^[_A-Z0-9]*$" @want("capitals, digits and underscores, such as \"ACCELERATOR_OPTIMIZED_A3\"")
+	// hyperdiskMLSince is the first day on which a Hyperdisk ML must have been made
+	// for it to attach the disk. Default: any.
+	hyperdiskMLSince?: =~"^([0-9]{4}-[0-9]{2}-[0-9]{2})?$" @want("a date in quotes, such as \"2026-02-04\"")
 	// home is the smallest Filestore recommended for /home. Default: none.
 	home?: #HomeGuidance
 }
@@ -68,4 +92,27 @@ package schema
 	tier!: #Tier
 	// sizeGiB is the recommended capacity.
 	sizeGiB!: #Positive
+}
+
+// A Fabric is a machine's interfaces, in order: the first on the cluster's own
+// network, then one on each extra network, then those for RDMA.
+#Fabric: {
+	// nicType is that of all but the RDMA interfaces.
+	nicType!: "GVNIC" | "IDPF"
+	// mtu is that of the cluster's own network.
+	mtu!: #MTU
+	// dualStack gives all but the RDMA interfaces an internal IPv6 address too.
+	// Default: false.
+	dualStack?: bool
+	// extraNetworks counts the further networks that have one interface each.
+	// Default: 0.
+	extraNetworks?: int & >=0 & <=8 @want("a whole number from 0 to 8")
+	// extraMtu is theirs. Default: mtu.
+	extraMtu?: #MTU
+	// rdmaInterfaces counts those on the one RDMA network. Default: 0.
+	rdmaInterfaces?: int & >=0 & <=8 @want("a whole number from 0 to 8")
+	// rdmaProfile ends the name of that network's profile. Default: "roce".
+	rdmaProfile?: "" | "roce" | "roce-metal"
+	// rdmaMtu is that network's. Default: mtu.
+	rdmaMtu?: #MTU
 }

@@ -89,5 +89,5 @@ type Fabric struct {
 	// "roce" each has a subnet, and with "roce-metal" Google makes the only one.
 	RDMAInterfaces int    `json:"rdmaInterfaces"`
 	RDMAProfile    string `json:"rdmaProfile"`
-	RDMAMTU        int    `json:"rdmaMtu"`
+	RDMAMTU        int    `json:"rdmaMtu,omitempty"`
 }

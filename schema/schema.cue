@@ -83,6 +83,9 @@ package schema
 	disks?: [#DiskType]: #Price
 	// filestore holds the monthly price of one GiB, by tier. Default: list prices.
 	filestore?: [#Tier]: #Price
+	// lustre holds the monthly price of one GiB, by throughput in quotes. Default:
+	// list prices.
+	lustre?: [#Throughput]: #Price
 }
 
 // MachinePrices are the hourly prices of one machine, by capacity model.
@@ -96,4 +99,8 @@ package schema
 	"flex-start"?: #Price
 	// reservation is its price in a reservation. Default: the on-demand price.
 	reservation?: #Price
+	// 1y is its price under a commitment of one year. Default: the list price.
+	"1y"?: #Price
+	// 3y is its price under a commitment of three years. Default: the list price.
+	"3y"?: #Price
 }

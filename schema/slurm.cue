@@ -20,6 +20,10 @@ package schema
 
 // Slurm holds settings of the scheduler itself.
 #Slurm: {
+	// version is the release that recipes install unless they name another.
+	// Default: "25.11.4". A change replaces the head, then the login node, and then
+	// the workers in a paced rollout.
+	version?: #SlurmVersion
 	// extraConf is text added to slurm.conf. The keys that muster owns, such as
 	// NodeName, PartitionName and Include, are refused. Default: none. A change
 	// applies in place.

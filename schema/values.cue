@@ -21,6 +21,16 @@ package schema
 
 #Zone: =~"^[a-z]+-[a-z]+[0-9]+-[a-z][a-z0-9]*$" @want("a zone, such as \"us-central1-a\"")
 
+#Project: =~"^([-.a-z0-9]+:)?[a-z]([-a-z0-9]{0,28}[a-z0-9])?$" @want("a project ID, such as \"acme-ml\"")
+
+#ServiceAccount: =~"^[a-z0-9][-a-z0-9]*@[a-z0-9][-.a-z0-9]*\\.gserviceaccount\\.com$" @want("the email of a service account, such as \"nodes@acme-ml.iam.gserviceaccount.com\"")
+
+#SlurmVersion: =~"^([0-9]{2}\\.[0-9]{2}\\.[0-9]{1,2}|distribution)$" @want("a release of Slurm in quotes, such as \"25.11.4\", or \"distribution\"")
+
+#Variable: =~"^[A-Z][_A-Z0-9]{0,62}$" @want("up to 63 capitals, digits and underscores, starting with a letter")
+
+#Secret: =~"^projects/[-.:a-z0-9]+/secrets/[-_A-Za-z0-9]{1,255}(/versions/(latest|[0-9]+))?$" @want("the name of a secret in Secret Manager, projects/PROJECT/secrets/NAME, and never its value")
+
 #Word: =~"^[-_a-z0-9]*$" @want("lowercase letters, digits, hyphens and underscores")
 
 #MachineTypeName: string @want("the name of a machine type, such as \"a3-highgpu-8g\"")
@@ -46,6 +56,14 @@ package schema
 #Budget: int & >=1 & <=1000000000000 @want("a whole number of US dollars a month, 1 or more")
 
 #Price: number & >0 & <=1000000 @want("a number of US dollars above 0, such as 0.17")
+
+#MTU: int & >=1300 & <=8896 @want("a whole number from 1300 to 8896")
+
+#Xid: =~"^[1-9][0-9]{0,2}$" @want("an Xid's code in quotes, such as \"79\"")
+
+#URL: =~"^https?://[^\\s\\pC@/?#]+(/[^\\s\\pC]*)?$" @want("an http or https URL with no user or password in it")
+
+#Throughput: =~"^(125|250|500|1000)$" @want("\"125\", \"250\", \"500\" or \"1000\"")
 
 #Count: int & >=0 & <=50000 @want("a whole number from 0 to 50000")
 

@@ -55,7 +55,7 @@ func (d *draft) checkAccount(name string) {
 		d.deny(at+".parent", "there is no account %s; %s", quote(a.Parent), suggest(a.Parent, sortedKeys(accounts), "declare it under "+accountsPath))
 	}
 	for user := range a.Users {
-		if _, ok := d.Users[user]; !ok && !d.partial && !d.unsure("users") {
+		if _, ok := d.Users[user]; !ok && !d.GCP.OSLogin && !d.partial && !d.unsure("users") {
 			d.deny(at+".users."+user, "there is no user %s; %s", quote(user), suggest(user, sortedKeys(d.Users), "declare them under users, or take them out of the account"))
 		}
 	}

@@ -86,7 +86,7 @@ func (d *draft) checkNotSystem(at, name, field string, id int) {
 }
 
 func (d *draft) checkGroupDeclared(at, group string) {
-	if _, ok := d.Groups[group]; !ok && !d.partial && !d.unsure("groups") {
+	if _, ok := d.Groups[group]; !ok && !d.GCP.OSLogin && !d.partial && !d.unsure("groups") {
 		d.deny(at, "there is no group %s; %s", quote(group),
 			suggest(group, sortedKeys(d.Groups), "declare it under groups, with a gid"))
 	}

@@ -3,9 +3,7 @@ package load
 import (
 	"cmp"
 	"maps"
-	"path"
 	"regexp"
-	"strings"
 
 	"github.com/muster-hpc/muster/schema"
 )
@@ -17,15 +15,18 @@ func (d *draft) applyDefaults() {
 	if d.GCP == nil {
 		d.GCP = &schema.GCP{}
 	}
-	d.GCP.CIDR = cmp.Or(d.GCP.CIDR, "10.0.0.0/16")
+	d.defaultRanges()
 	d.Pools, d.Partitions, d.Volumes = orEmpty(d.Pools), orEmpty(d.Partitions), orEmpty(d.Volumes)
 	d.Users, d.Groups = orEmpty(d.Users), orEmpty(d.Groups)
 	d.MachineTypes = map[string]schema.MachineType{}
 
+	d.Recipes, d.Builds = orEmpty(d.Recipes), map[string]schema.Build{}
+	d.Slurm.Version = cmp.Or(d.Slurm.Version, defaultSlurm)
+
 	allArm := len(d.Pools) > 0
 	for name, p := range d.Pools {
 		at := "pools." + name
-		t := d.machine(at, p.MachineType, &p.Image, &p.BootDisk, 100)
+		t := d.machine(at, p.MachineType, &p.BootDisk, 100)
 		allArm = allArm && t.Arch == "arm64"
 		if !d.has(at+".maxSize") || d.bad[at+".maxSize"] {
 			p.MaxSize = p.Size
@@ -44,20 +45,14 @@ func (d *draft) applyDefaults() {
 	if !d.has("login.machineType") {
 		d.Login.MachineType = series + "-standard-4"
 	}
-	head := d.machine("head", d.Head.MachineType, &d.Head.Image, &d.Head.BootDisk, 50)
+	head := d.machine("head", d.Head.MachineType, &d.Head.BootDisk, 50)
 	defaultDisk(&d.Head.StateDisk, head, 200)
-	d.machine("login", d.Login.MachineType, &d.Login.Image, &d.Login.BootDisk, 50)
+	d.machine("login", d.Login.MachineType, &d.Login.BootDisk, 50)
+	d.chooseImages()
 
 	d.Slurm.ExtraConf = trailingSpace.ReplaceAllString(d.Slurm.ExtraConf, "")
 	d.defaultPartitions()
-	for name, v := range d.Volumes {
-		v.Kind, v.Tier = cmp.Or(v.Kind, "filestore"), currentTier(v.Tier)
-		v.DeletionProtection = v.DeletionProtection || v.Existing == "" && !d.has("volumes."+name+".deletionProtection")
-		if v.MountPath != "" {
-			v.MountPath = path.Clean(v.MountPath)
-		}
-		d.Volumes[name] = v
-	}
+	d.defaultVolumes()
 	for name, u := range d.Users {
 		u.Groups, u.SSHKeys = members(u.Groups), orEmpty(u.SSHKeys)
 		d.Users[name] = u
@@ -81,9 +76,8 @@ func (d *draft) defaultPartitions() {
 	}
 }
 
-// machine looks up the type of the machine at a path, and completes its image
-// and boot disk.
-func (d *draft) machine(at, typeName string, image *string, boot *schema.Disk, bootGiB int64) schema.MachineType {
+// machine looks up the type of the machine at a path, and completes its boot disk.
+func (d *draft) machine(at, typeName string, boot *schema.Disk, bootGiB int64) schema.MachineType {
 	t, known := d.fleet.types[typeName]
 	switch {
 	case known:
@@ -97,18 +91,6 @@ func (d *draft) machine(at, typeName string, image *string, boot *schema.Disk, b
 			suggest(typeName, sortedKeys(d.fleet.types), "choose one from the catalogue, or add it under fleet.machineTypes"))
 	}
 	defaultDisk(boot, t, bootGiB)
-
-	switch full, ok := imagePath(*image, d.GCP.Project); {
-	case ok:
-		*image = full
-	case d.has(at+".image") && !d.unsure(at+".image"):
-		d.deny(at+".image", "%s is not an image; write projects/PROJECT/global/images/NAME, "+
-			"or family/NAME in place of NAME", quote(*image))
-	case t.GPUs > 0:
-		*image = "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-" + t.Arch + "-with-nvidia-580"
-	default:
-		*image = "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-" + t.Arch
-	}
 	return t
 }
 
@@ -126,25 +108,6 @@ func defaultDisk(disk *schema.Disk, t schema.MachineType, sizeGiB int64) {
 	if len(disk.ReplicaZones) > 0 {
 		disk.ReplicaZones = asSet(disk.ReplicaZones)
 	}
-}
-
-var (
-	apiPrefix = regexp.MustCompile(`^(https:)?//(www|compute)\.googleapis\.com/(compute/(v1|beta|alpha)/)?`)
-	// The short forms are tried with no project first, so that family/NAME is
-	// not read as PROJECT/NAME.
-	imageSpelling = regexp.MustCompile(`^(?:(?:projects/(` + projectPattern + `)/)?global/images/|(` + projectPattern + `)/)??` +
-		`((?:family/)?[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?)$`)
-)
-
-const projectPattern = `(?:[-.a-z0-9]+:)?[a-z][-a-z0-9]*`
-
-// imagePath turns any spelling of an image into the one that schema.Pool gives.
-func imagePath(image, project string) (string, bool) {
-	m := imageSpelling.FindStringSubmatch(strings.TrimPrefix(apiPrefix.ReplaceAllString(image, ""), "/"))
-	if m == nil {
-		return "", false
-	}
-	return "projects/" + cmp.Or(m[1], m[2], project) + "/global/images/" + m[3], true
 }
 
 func currentTier(tier string) string {

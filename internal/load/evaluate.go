@@ -113,6 +113,7 @@ func (d *draft) load(r *repo, top *shape) {
 	d.checkPartitions()
 	d.checkVolumes()
 	d.checkAccounts()
+	d.checkOSLogin()
 	d.checkExtraConf()
 	d.checkSSH()
 	d.checkFirewall()
@@ -122,6 +123,8 @@ func (d *draft) load(r *repo, top *shape) {
 	d.checkNodes()
 	d.checkScripts()
 	d.checkAccounting()
+	d.checkRepair()
+	d.checkMetrics()
 }
 
 // checkFleetUntouched refuses a cluster's own files that set the fleet.

@@ -117,6 +117,11 @@ func (r *reading) machineType(name string, entry json.RawMessage, known map[stri
 		t.GPUType = cmp.Or(t.GPUType, strings.TrimPrefix(t.Accelerator, "nvidia-"), "gpu")
 		t.NoLiveMigration = t.NoLiveMigration || !r.has(path+".noLiveMigration")
 	}
+	if f := t.Fabric; f != nil {
+		if f.ExtraMTU = cmp.Or(f.ExtraMTU, f.MTU); f.RDMAInterfaces > 0 {
+			f.RDMAProfile, f.RDMAMTU = cmp.Or(f.RDMAProfile, "roce"), cmp.Or(f.RDMAMTU, f.MTU)
+		}
+	}
 	if t.Home != nil {
 		t.Home.Tier = currentTier(t.Home.Tier)
 	}

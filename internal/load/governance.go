@@ -73,6 +73,7 @@ func (r *reading) checkWaivers(f *fleet, clusters []string) {
 func (r *reading) checkPrices(f *fleet) {
 	prices := &f.Prices
 	prices.Machines, prices.Disks, prices.Filestore = orEmpty(prices.Machines), orEmpty(prices.Disks), orEmpty(prices.Filestore)
+	prices.Lustre = orEmpty(prices.Lustre)
 	_, notDay := time.Parse(time.DateOnly, prices.AsOf)
 	_, notMonth := time.Parse("2006-01", prices.AsOf)
 	if notDay != nil && notMonth != nil && r.has("prices.asOf") && !r.unsure("prices.asOf") {

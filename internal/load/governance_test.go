@@ -48,7 +48,7 @@ fleet: prices: filestore: PREMIUM: 0.2
 		Firewalls: map[string]map[string]schema.FirewallRule{},
 		Prices: schema.Prices{
 			Machines: map[string]map[string]float64{"g2-standard-4": {"on-demand": 0.5, "reservation": 1}},
-			Disks:    map[string]float64{}, Filestore: map[string]float64{"BASIC_SSD": 0.2},
+			Disks:    map[string]float64{}, Filestore: map[string]float64{"BASIC_SSD": 0.2}, Lustre: map[string]float64{},
 		},
 	}
 	if diff := cmp.Diff(want, config.Fleet); diff != "" {

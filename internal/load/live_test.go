@@ -1,6 +1,7 @@
 package load
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 
@@ -52,7 +53,7 @@ func TestAccountingHasDefaults(t *testing.T) {
 
 func TestAnExistingVolumeHasNoSettingsOfItsOwn(t *testing.T) {
 	got := lab(t, `cluster: volumes: home: {existing: "old-home", mountPath: "/home/"}`).Volumes["home"]
-	if want := (schema.Volume{Kind: "filestore", Existing: "old-home", MountPath: "/home"}); got != want {
+	if want := (schema.Volume{Kind: "filestore", Existing: "old-home", MountPath: "/home"}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"path"
 	"reflect"
 	"slices"
 	"strings"
@@ -47,20 +48,35 @@ func TestExampleLoadsWithDefaults(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const ubuntu = "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64"
+	// A release that gave these images other names would replace users' machines.
+	const plain, accelerated = "muster-eaa432a26fd3de1ba71b", "muster-11b73d28a89765e82cfa"
+	const images, ubuntu = "projects/acme-ml/global/images/", "projects/acme-ml/global/images/" + plain
+	software, none := schema.Software{Recipe: "default", SlurmVersion: "25.11.4"}, map[string]string{}
 	types := schema.Catalogue()
 	want := schema.Fleet{Name: "research", Store: "gs://acme-muster", Clusters: []schema.Cluster{{
 		Name: "atlas", Fleet: "research", State: "running",
-		GCP: &schema.GCP{Project: "acme-ml", Zone: "us-central1-b", CIDR: "10.0.0.0/16"},
+		GCP:     &schema.GCP{Project: "acme-ml", Zone: "us-central1-b", CIDR: "10.0.0.0/16", FabricCIDR: "10.240.0.0/12"},
+		Recipes: map[string]schema.Recipe{},
+		Builds: map[string]schema.Build{
+			plain: {Arch: "amd64", Path: "head.image", Recipe: schema.Recipe{
+				Base: "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64", Slurm: "25.11.4", Scripts: none, Secrets: none,
+			}},
+			accelerated: {Arch: "amd64", Plugin: "gib", Path: "pools.train.image", Recipe: schema.Recipe{
+				Base:   "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-amd64-with-nvidia-580",
+				Driver: "580", Slurm: "25.11.4", Scripts: none, Secrets: none,
+			}},
+		},
+		Repair:  schema.Repair{Mode: "auto", Xids: none, RepeatWindow: "168h", BreakerLimit: "50%", BreakerWindow: "30m", MaintenanceLead: "72h"},
+		Metrics: schema.Metrics{Prometheus: true, Retention: "360h", RemoteWrite: map[string]schema.RemoteWrite{}},
 		Head: schema.Head{
-			MachineType: "n2-standard-8", Image: ubuntu,
+			MachineType: "n2-standard-8", Image: ubuntu, Software: software,
 			BootDisk:  schema.Disk{Type: "pd-balanced", SizeGiB: 50},
 			StateDisk: schema.Disk{Type: "pd-balanced", SizeGiB: 200},
 		},
-		Login: schema.Login{MachineType: "n2-standard-4", Image: ubuntu, BootDisk: schema.Disk{Type: "pd-balanced", SizeGiB: 50}},
+		Login: schema.Login{MachineType: "n2-standard-4", Image: ubuntu, Software: software, BootDisk: schema.Disk{Type: "pd-balanced", SizeGiB: 50}},
 		Pools: map[string]schema.Pool{"train": {
 			MachineType: "a4-highgpu-8g", Size: 16, MaxSize: 16, Labels: map[string]string{},
-			Image:       "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-amd64-with-nvidia-580",
+			Image: images + accelerated, Software: software,
 			BootDisk:    schema.Disk{Type: "hyperdisk-balanced", SizeGiB: 100},
 			Capacity:    schema.Capacity{Model: "reservation", Reservation: "b200-block"},
 			IdleTimeout: "10m", Rollout: schema.Rollout{MaxUnavailable: "10%", MaxAtRisk: 1, ReadyTimeout: "30m"},
@@ -73,7 +89,7 @@ func TestExampleLoadsWithDefaults(t *testing.T) {
 		}},
 		Users:    map[string]schema.User{"ada": {UID: 2001, Groups: map[string]bool{}, SSHKeys: map[string]string{"laptop": publicKey}}},
 		Groups:   map[string]schema.Group{},
-		Slurm:    schema.Slurm{ExtraConf: "MaxJobCount=20000\nMinJobAge=60"},
+		Slurm:    schema.Slurm{Version: "25.11.4", ExtraConf: "MaxJobCount=20000\nMinJobAge=60"},
 		SSH:      schema.SSH{From: map[string]string{}},
 		Loop:     schema.Loop{Drift: "repair", Freeze: map[string]schema.Window{}},
 		Firewall: schema.Firewall{Groups: map[string]bool{}, Rules: map[string]schema.FirewallRule{}},
@@ -85,7 +101,7 @@ func TestExampleLoadsWithDefaults(t *testing.T) {
 	want.MachineTypes, want.Waivers = map[string]schema.MachineType{}, map[string]schema.Waiver{}
 	want.Firewalls = map[string]map[string]schema.FirewallRule{}
 	want.Limits = schema.Limits{Clusters: map[string]schema.ClusterLimits{}, MachineTypes: []string{}}
-	want.Prices = schema.Prices{Machines: map[string]map[string]float64{}, Disks: map[string]float64{}, Filestore: map[string]float64{}}
+	want.Prices = schema.Prices{Machines: map[string]map[string]float64{}, Disks: map[string]float64{}, Filestore: map[string]float64{}, Lustre: map[string]float64{}}
 	if diff := cmp.Diff(want, config.Fleet); diff != "" || report(config) != "" {
 		t.Error(diff, report(config))
 	}
@@ -144,7 +160,7 @@ func TestArmPoolsGetAnArmHead(t *testing.T) {
 	arm := strings.Replace(minimal, "g2-standard-4", "a4x-highgpu-4g", 1)
 	c := valid(t, files{labFile: arm}).Fleet.Clusters[0]
 	if c.Head.MachineType != "c4a-standard-8" || c.Login.MachineType != "c4a-standard-4" || c.Head.StateDisk.Type != "hyperdisk-balanced" ||
-		!strings.HasSuffix(c.Head.Image, "arm64") || !strings.Contains(c.Pools["gpu"].Image, "arm64-with-nvidia") {
+		!strings.HasSuffix(c.Builds[path.Base(c.Head.Image)].Base, "arm64") || !strings.Contains(c.Builds[path.Base(c.Pools["gpu"].Image)].Base, "arm64-with-nvidia") {
 		t.Errorf("got %+v", c)
 	}
 	mixed := valid(t, files{labFile: arm + `cluster: pools: cpu: {machineType: "n2-standard-2", size: 1}`}).Fleet.Clusters[0]
@@ -313,7 +329,7 @@ func TestSchemaAndGoTypesHaveTheSameFields(t *testing.T) {
 		case reflect.Struct:
 			var names []string
 			for field := range typ.Fields() {
-				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !slices.Contains(derived, name) {
+				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !slices.Contains(derived, name) && field.Type != reflect.TypeFor[schema.Software]() {
 					if names = append(names, name); s.fields[name] != nil {
 						compare(path+"."+name, s.fields[name], field.Type)
 					}
@@ -329,7 +345,7 @@ func TestSchemaAndGoTypesHaveTheSameFields(t *testing.T) {
 			}
 		}
 	}
-	compare("cluster", top.fields["cluster"], reflect.TypeFor[schema.Cluster](), "name", "fleet", "machineTypes")
+	compare("cluster", top.fields["cluster"], reflect.TypeFor[schema.Cluster](), "name", "fleet", "machineTypes", "builds")
 	compare("machineType", top.fields["fleet"].fields["machineTypes"].element, reflect.TypeFor[schema.MachineType]())
 }
 

@@ -1,8 +1,6 @@
 package load
 
 import (
-	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/schema"
@@ -33,7 +31,9 @@ func (d *draft) checkMachines() {
 		if p.MaxSize < p.Size {
 			d.deny(at+".maxSize", "%d is less than the size, %d; raise it or remove it", p.MaxSize, p.Size)
 		}
-		d.checkCapacity(at+".capacity", p.Capacity)
+		d.checkCapacity(at+".capacity", &p.Capacity)
+		d.checkCommitment(at+".commitment", p)
+		d.Pools[name] = p
 		d.checkReplicas(at+".bootDisk", p.BootDisk)
 		if len(p.Labels) > maxLabels {
 			d.deny(at+".labels", "%d labels leave no room for muster's own under Google's limit; keep to %d", len(p.Labels), maxLabels)
@@ -46,50 +46,9 @@ func (d *draft) checkMachines() {
 	}
 }
 
-func (d *draft) checkCapacity(at string, c schema.Capacity) {
-	switch {
-	case d.unsure(at+".model") || d.unsure(at+".reservation") || d.partial:
-	case c.Model == schema.ModelReservation && c.Reservation == "":
-		d.deny(at+".model", `the model "reservation" needs the reservation's name; add reservation: "NAME"`)
-	case c.Model != schema.ModelReservation && c.Reservation != "":
-		d.deny(at+".reservation", `the model is %q, which uses no reservation; set model: "reservation", or remove the name`, c.Model)
-	}
-}
-
 func (d *draft) checkReplicas(at string, disk schema.Disk) {
 	if n := len(disk.ReplicaZones); n != 0 && n != 2 {
 		d.deny(at+".replicaZones", "a regional disk is in exactly two zones, not %d; list two, or remove the field", n)
-	}
-}
-
-var privateRanges = []netip.Prefix{
-	netip.MustParsePrefix("10.0.0.0/8"),
-	netip.MustParsePrefix("172.16.0.0/12"),
-	netip.MustParsePrefix("192.168.0.0/16"),
-}
-
-func (d *draft) checkNetwork() {
-	const at = "gcp.cidr"
-	subnet, err := netip.ParsePrefix(d.GCP.CIDR)
-	holds := func(p netip.Prefix) bool { return p.Contains(subnet.Addr()) && p.Bits() <= subnet.Bits() }
-	// Google keeps four addresses of a subnet, and the head and login take two.
-	needed := 4 + 2
-	for _, p := range d.Pools {
-		needed += max(p.Size, p.MaxSize)
-	}
-	switch {
-	case err != nil || !subnet.Addr().Is4():
-		d.deny(at, `%s is not an IPv4 range; write one like "10.0.0.0/16"`, quote(d.GCP.CIDR))
-	case subnet != subnet.Masked():
-		d.deny(at, "%s does not start at the first address of its range; did you mean %q?", subnet, subnet.Masked())
-	case !slices.ContainsFunc(privateRanges, holds):
-		d.deny(at, "%s is not a private range; choose one inside 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16", subnet)
-	case needed > 1<<(32-subnet.Bits()):
-		bits := subnet.Bits()
-		for bits > 0 && needed > 1<<(32-bits) {
-			bits--
-		}
-		d.deny(at, "%s is too small for %d machines and the 4 addresses that Google keeps; use a /%d or larger", subnet, needed-4, bits)
 	}
 }
 
@@ -128,7 +87,7 @@ func checkCollisions(drafts []*draft) {
 			take("machine", d.MachineName(name, 1), "pools."+name)
 		}
 		for _, name := range sortedKeys(d.Volumes) {
-			if d.Volumes[name].Existing == "" {
+			if d.Volumes[name].Made() {
 				take("volume", d.Name+"-"+name, "volumes."+name)
 			}
 		}

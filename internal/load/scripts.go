@@ -13,13 +13,17 @@ func (d *draft) checkScripts() {
 		"slurm.controllerProlog": &d.Slurm.ControllerProlog,
 		"slurm.controllerEpilog": &d.Slurm.ControllerEpilog,
 	} {
-		switch {
-		case len(*script) > maxScript:
-			d.deny(at, "has %d bytes, and muster allows %d; keep the long part on a volume or in the image, and call it from here", len(*script), maxScript)
-		case strings.ContainsRune(*script, 0):
-			d.deny(at, "has a NUL character, which no shell reads; remove it")
-		case strings.TrimSpace(*script) == "":
-			*script = ""
-		}
+		d.checkScript(at, script)
+	}
+}
+
+func (d *draft) checkScript(at string, script *string) {
+	switch {
+	case len(*script) > maxScript:
+		d.deny(at, "has %d bytes, and muster allows %d; keep the long part on a volume or in the image, and call it from here", len(*script), maxScript)
+	case strings.ContainsRune(*script, 0):
+		d.deny(at, "has a NUL character, which no shell reads; remove it")
+	case strings.TrimSpace(*script) == "":
+		*script = ""
 	}
 }

@@ -25,7 +25,7 @@ func checkSharing(drafts []*draft) {
 }
 
 func (d *draft) checkSubnetApart(other *draft) {
-	if d.GCP.Network != cmp.Or(other.GCP.Network, other.Name+"-net") || d.unsure("gcp.cidr") || other.unsure("gcp.cidr") {
+	if d.GCP.HostProject != other.GCP.HostProject || d.GCP.Network != cmp.Or(other.GCP.Network, other.Name+"-net") || d.unsure("gcp.cidr") || other.unsure("gcp.cidr") {
 		return
 	}
 	// A range that does not parse has been reported, and overlaps nothing.

@@ -208,9 +208,9 @@ func (r *reading) readSingle(path string, v cue.Value, s *shape) any {
 
 var decimal = regexp.MustCompile(`^[0-9]+\.[0-9]+$`)
 
-// isKey reports whether a path leads into a user's keys, whose values are never
-// shown: one may be a private key.
-func isKey(path string) bool { return strings.Contains(path, "sshKeys") }
+// isKey reports whether a path leads to where a private key, a password or a
+// token may have been put by mistake. Such values are never shown.
+func isKey(path string) bool { return containsAny(path, "sshKeys", ".secrets", "remoteWrite") }
 
 func show(v cue.Value, secret bool) string {
 	switch v.Kind() {

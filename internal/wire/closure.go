@@ -19,6 +19,9 @@ type Closure struct {
 	// Evict ends the machine's jobs, requeueing those that allow it. Only a
 	// person's force or drain deadline sets it.
 	Evict bool `json:"evict,omitempty"`
+	// Reset is the ID of a Fault for which the machine is to reset its GPUs, once.
+	// It is set only when the machine is empty.
+	Reset string `json:"reset,omitempty"`
 	// Final means that the machine is about to be deleted. An empty head then
 	// saves the scheduler's state and stops it, for at most HeadPause.
 	Final bool `json:"final,omitempty"`
@@ -68,7 +71,8 @@ const (
 	// TaskEvict is TaskCordon that then ends the nodes' jobs, requeueing those
 	// that allow it.
 	TaskEvict TaskVerb = "evict"
-	// TaskUncordon lifts a person's drain, or the scheduler's own. A node that
+	// TaskUncordon lifts a person's drain, or the scheduler's own, and has a faulty
+	// node forget its Fault and run its checks again. A node that
 	// has a Closure, or no ready machine, stays closed for that reason.
 	TaskUncordon TaskVerb = "uncordon"
 	TaskCancel   TaskVerb = "cancel"

@@ -55,6 +55,9 @@ type Orders struct {
 	Scripts   Scripts          `json:"scripts,omitzero"`
 	// Accounting is nil for none. Turning it off keeps the database's files.
 	Accounting *Accounting `json:"accounting,omitempty"`
+	Health     Health      `json:"health,omitzero"`
+	// Metrics is nil for no Prometheus. Turning it off keeps its files.
+	Metrics *Metrics `json:"metrics,omitempty"`
 	// Features holds the labels of single nodes, in place of their pool's.
 	Features map[string][]string `json:"features,omitempty"`
 

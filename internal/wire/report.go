@@ -83,6 +83,10 @@ type Node struct {
 	// IdleSince is when a worker with no job last had one or, if it never has,
 	// when it became ready or else joined the roster. It is zero while it has one.
 	IdleSince time.Time `json:"idleSince,omitzero"`
+	Condition Condition `json:"condition,omitzero"`
+	// Silent is since when the agent of a machine that has enrolled has been out of
+	// touch with this run of the head's agent.
+	Silent time.Time `json:"silent,omitzero"`
 	// Features are its labels, as the scheduler has them.
 	Features []string `json:"features,omitempty"`
 }
@@ -115,6 +119,8 @@ type Job struct {
 	// NodeCount and GPUs are what it has or, while pending, what it asks for.
 	NodeCount int `json:"nodeCount,omitempty"`
 	GPUs      int `json:"gpus,omitempty"`
+	// Devices holds, by node, the indexes of the GPUs that a running job has.
+	Devices map[string][]int `json:"devices,omitempty"`
 	// From is the machine whose process an interactive job would die with.
 	From string `json:"from,omitempty"`
 	// ExitCode is set for a finished job.

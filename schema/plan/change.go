@@ -78,6 +78,9 @@ const (
 	// Requested follows a person's request, and Demand the scheduler's queue.
 	Requested Cause = "requested"
 	Demand    Cause = "demand"
+	// Faulted mends a machine, and Announced follows the cloud's maintenance.
+	Faulted   Cause = "fault"
+	Announced Cause = "maintenance"
 	// Abandoned releases what a cluster that has failed still holds.
 	Abandoned Cause = "abandoned"
 )
@@ -124,6 +127,7 @@ const (
 	WaitBudget     Wait = "budget"
 	WaitWindow     Wait = "window"
 	WaitStalled    Wait = "stalled"
+	WaitBreaker    Wait = "breaker"
 )
 
 // A Change is one difference between the config and what exists.

@@ -30,6 +30,10 @@ type Plan struct {
 	Unchecked []string `json:"unchecked"`
 	// Quotas holds the limits that the clusters draw on.
 	Quotas []Quota `json:"quotas,omitempty"`
+	// Reservations holds those that the clusters name.
+	Reservations []Reservation `json:"reservations,omitempty"`
+	// Facts are for policy alone.
+	Facts Facts `json:"-"`
 }
 
 // A Cluster is one cluster's part of a plan.
@@ -43,6 +47,10 @@ type Cluster struct {
 	Jobs []Job `json:"jobs,omitempty"`
 	// JobsUnknown says why the jobs of a cluster that has machines are not known.
 	JobsUnknown string `json:"jobsUnknown,omitempty"`
+	// Scheduler is the name and version of the one that runs, if that is known.
+	Scheduler string `json:"scheduler,omitempty"`
+	// Commitments are those that its pools describe.
+	Commitments []Quote `json:"commitments,omitempty"`
 	// Cost is absent when the cluster's description has mistakes.
 	Cost *CostChange `json:"cost,omitempty"`
 

@@ -18,6 +18,8 @@ const (
 	VerbRestart Verb = "restart"
 	// VerbCancel ends jobs.
 	VerbCancel Verb = "cancel"
+	// VerbResume lets repairs go on in the pools whose breaker has tripped.
+	VerbResume Verb = "resume-repairs"
 )
 
 // A Request is something momentary that a person asks of a cluster.

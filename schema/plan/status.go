@@ -128,6 +128,8 @@ type NodeStatus struct {
 	Jobs []string `json:"jobs,omitempty"`
 	// Features are its labels as the scheduler has them.
 	Features []string `json:"features,omitempty"`
+	// Health is set for a worker.
+	Health *Health `json:"health,omitempty"`
 	// Topology holds the cloud's names for its cluster, block and sub-block.
 	Topology []string `json:"topology,omitempty"`
 	// Expires is when the cloud will take the machine back.
@@ -154,6 +156,8 @@ type JobStatus struct {
 	Started   time.Time `json:"started,omitzero"`
 	// End is when it ended or, while it runs, when its time limit ends it.
 	End time.Time `json:"end,omitzero"`
+	// Devices holds, by node, the indexes of the GPUs that it has.
+	Devices map[string][]int `json:"devices,omitempty"`
 	// ExitCode is set for a finished job.
 	ExitCode *int `json:"exitCode,omitempty"`
 }
