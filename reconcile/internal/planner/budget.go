@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +17,8 @@ type budget struct {
 	// have been, or are about to be, handed back and not yet granted again.
 	limit, used       int
 	riskLimit, atRisk int
+	// scarce is set if the pool's machines, old or new, may not be granted again.
+	scarce bool
 	// jobs holds the finished jobs some of whose nodes are out of service.
 	jobs map[string]bool
 	// refusal is the cloud's reason for not granting a successor. While there is
@@ -23,10 +26,11 @@ type budget struct {
 	refusal string
 	// overdue counts the successors that should be ready by now, failure is the
 	// reason of one of them, and starved is set when one does not even exist.
-	overdue  int
-	failure  string
-	starved  bool
-	patience time.Duration
+	// ungranted counts those of them that are at risk.
+	overdue, ungranted int
+	failure            string
+	starved            bool
+	patience           time.Duration
 }
 
 // allowance reads a budget, a number or a share that is rounded up. One that
@@ -47,12 +51,17 @@ func allowance(text string, size int) int {
 func (p *planner) reckon(g *group, wanted []*machine, proven bool) budget {
 	settings := p.Cluster.Pools[g.name].Rollout
 	b := budget{limit: allowance(settings.MaxUnavailable, len(wanted)), riskLimit: len(wanted), jobs: map[string]bool{}}
-	if g.template.Scarce {
+	b.scarce = g.template.Scarce || slices.ContainsFunc(wanted, func(m *machine) bool { return m.actual != nil && m.actual.Scarce })
+	if b.scarce {
 		b.riskLimit = max(settings.MaxAtRisk, 1)
 	}
 	b.patience = duration(settings.ReadyTimeout, 30*time.Minute)
 	for _, m := range wanted {
 		outage, out := p.ledger.Outages[m.name]
+		if !out && m.actual == nil && !m.elastic && b.scarce && proven && p.mode == full && p.ledger.Rolling[g.name] {
+			// A cloud that has not granted this one would not grant a successor either.
+			outage, out = Outage{Since: p.Now, Shape: g.shape}, true
+		}
 		if !out {
 			if m.close.Evict && m.actual != nil {
 				b.used, b.atRisk = b.used+1, b.atRisk+1
@@ -70,12 +79,15 @@ func (p *planner) reckon(g *group, wanted []*machine, proven bool) budget {
 		outage = p.follow(g, m, outage, &attempt)
 		b.used, b.jobs[outage.Job] = b.used+1, outage.Job != ""
 		// The cloud can still fail a machine that it is provisioning.
-		if !m.settled() || m.doomed() {
-			b.atRisk++
+		risked := 0
+		if !m.settled() || m.doomed() || m.close.Evict {
+			risked = 1
 		}
+		b.atRisk += risked
 		b.refusal = cmp.Or(b.refusal, outage.Error)
 		if failure := p.failure(m, outage, b.patience); failure != "" {
 			b.overdue, b.failure, b.starved = b.overdue+1, cmp.Or(b.failure, failure), b.starved || m.actual == nil
+			b.ungranted += risked
 		}
 	}
 	return b
@@ -94,6 +106,11 @@ func (p *planner) follow(g *group, m *machine, outage Outage, attempt *plan.Reso
 	if m.actual != nil {
 		outage.Error = ""
 	}
+	if !m.doomed() {
+		outage.Undeleted = ""
+	} else if outage.Undeleted == "" {
+		outage.Undeleted = p.Attempts[Key(deletion(m.actual, ""))].Error
+	}
 	p.ledger.Outages[m.name] = outage
 	return outage
 }
@@ -103,6 +120,8 @@ func (p *planner) failure(m *machine, outage Outage, patience time.Duration) str
 	switch {
 	case m.actual == nil && outage.Error != "" && p.Now.Sub(outage.Since) >= patience:
 		return fmt.Sprintf("the cloud has not granted %s in %s: %s", m.name, brief(patience), outage.Error)
+	case outage.Undeleted != "" && p.Now.Sub(outage.Since) >= patience:
+		return fmt.Sprintf("the cloud has not deleted %s in %s: %s", m.name, brief(patience), outage.Undeleted)
 	case !m.fresh() || m.ready() || p.unknown != "":
 		return ""
 	case m.node.Broken:
@@ -127,7 +146,9 @@ func brief(d time.Duration) string {
 
 // stalled reports whether replacements have stopped for longer than closed
 // nodes should wait.
-func (b *budget) stalled() bool { return b.starved || b.overdue > 0 && b.overdue >= b.limit }
+func (b *budget) stalled() bool {
+	return b.starved || b.overdue > 0 && (b.overdue >= b.limit || b.ungranted >= b.riskLimit)
+}
 
 // spend takes one machine's share, or says why it cannot. The nodes of one
 // finished job go together: left waiting, they would stand closed and empty.
@@ -135,14 +156,33 @@ func (b *budget) spend(job string) obstacle {
 	switch {
 	case b.limit == 0:
 		return paused
-	case b.refusal != "":
-		return because(plan.WaitBudget, "no more machines are given up until the cloud grants the last: %s", b.refusal)
-	case b.atRisk >= b.riskLimit:
-		return because(plan.WaitBudget, "unreserved GPUs may not come back, so only %d may be handed back at a time (rollout.maxAtRisk)", b.riskLimit)
+	case b.hazard().code != "":
+		return b.hazard()
 	case b.used >= b.limit && !b.jobs[job]:
 		return because(plan.WaitBudget, "the pool's disruption budget of %d is in use (rollout.maxUnavailable)", b.limit)
 	}
 	b.used, b.atRisk, b.jobs[job] = b.used+1, b.atRisk+1, job != ""
+	return obstacle{}
+}
+
+// risk is spend for a machine that is out of service already. Broken or not, it
+// holds its GPUs.
+func (b *budget) risk() obstacle {
+	hazard := b.hazard()
+	if hazard.code == "" {
+		b.atRisk++
+	}
+	return hazard
+}
+
+// hazard says why no further machine may be handed back, if none may.
+func (b *budget) hazard() obstacle {
+	switch {
+	case b.refusal != "":
+		return because(plan.WaitBudget, "no more machines are given up until the cloud grants the last: %s", b.refusal)
+	case b.atRisk >= b.riskLimit:
+		return because(plan.WaitBudget, "unreserved GPUs may not come back, so only %d may be handed back at a time (rollout.maxAtRisk)", b.riskLimit)
+	}
 	return obstacle{}
 }
 

@@ -28,17 +28,49 @@ func (r *rollout) tryCanary() {
 			r.stall = because(plan.WaitStalled, "the rollout stopped at its canary, and the other machines are untouched: %s", failure)
 		}
 	}
+	stopped, alone := cmp.Or(r.barred, r.stall), r.provenAlone()
 	for _, m := range r.old {
 		if m == r.canary {
 			continue
 		}
-		stopped := cmp.Or(r.barred, r.stall)
-		// Nodes that an earlier rollout closed stay so, or they would mix with its new ones.
-		if r.unknown == "" && (stopped.code != "" || m.close.Reason != closedRollout) && (m.close.Reason != closedNew || m.ready()) {
+		// Only the last proven shape serves meanwhile, or the shapes of earlier
+		// rollouts would mix. One that was never proven does not even after a stop.
+		serves := r.asProven(m) && (alone || m.close.Reason == closedCandidate)
+		if m.close.Reason == closedNew {
+			serves = r.asProven(m) && m.ready() && (alone || stopped.code != "")
+		} else if stopped.code != "" {
+			serves = true
+		}
+		if serves && r.unknown == "" {
 			m.open()
 		}
 		if r.waits[m] = stopped; r.canary != nil {
 			r.waits[m] = cmp.Or(stopped, behind)
+		}
+	}
+}
+
+// asProven reports whether a machine that exists has the last proven shape.
+func (r *rollout) asProven(m *machine) bool {
+	if r.earlier == nil {
+		return !r.ledger.Outages[m.name].Canary
+	}
+	_, stale := differences(r.earlier, m.actual)
+	return !slices.ContainsFunc(stale, func(f plan.Field) bool { return m.actual.Busy == "" || !halfSet(f) })
+}
+
+// provenAlone reports whether no job can start on another shape than the last proven.
+func (r *rollout) provenAlone() bool {
+	return !slices.ContainsFunc(r.group.machines, func(m *machine) bool { return m.mayTakeJobs() && !r.asProven(m) })
+}
+
+// holdNewcomers closes the machines that arrive in a shape that is no longer
+// described, unless that is the one that serves.
+func (r *rollout) holdNewcomers() {
+	alone := r.proven || r.provenAlone()
+	for _, m := range r.old {
+		if !m.rostered() && r.Orders != nil && (r.proven || !r.asProven(m) || !alone && r.mode < repairing) {
+			r.shut(m, closedNew)
 		}
 	}
 }
@@ -67,7 +99,7 @@ func (r *rollout) appoint(m *machine) *machine {
 // be empty. It returns nil while there is none.
 func (r *rollout) makeCanary() *machine {
 	for _, m := range r.wanted {
-		if m.actual == nil && !m.elastic && !m.node.Ready || m.doomed() {
+		if _, out := r.ledger.Outages[m.name]; m.actual == nil && (!m.elastic || out) && !m.node.Ready || m.doomed() {
 			return r.appoint(m)
 		}
 	}
@@ -81,7 +113,8 @@ func (r *rollout) makeCanary() *machine {
 	})
 	evicting := slices.ContainsFunc(r.old, func(m *machine) bool { return m.close.Evict })
 	for _, m := range r.old {
-		if r.retired(m) || m.closed() && !evicting {
+		// One that is out of service may hold the budget that the others wait for.
+		if _, out := r.ledger.Outages[m.name]; out || r.retired(m) || m.closed() && !evicting {
 			r.begin(m)
 			if r.replace(m, cmp.Or(m.close.Reason, closedCandidate)); m.doomed() {
 				return r.appoint(m)
@@ -134,9 +167,6 @@ func (r *rollout) shapeFor(m *machine) obstacle {
 	_, out := r.ledger.Outages[m.name]
 	lost := out || m.member.Name != ""
 	if m.elastic || r.barred.code != "" || lost && (r.canary == nil || r.stall.code != "" || r.refusal != "") {
-		if r.earlier == nil {
-			r.earlier = r.fallback(r.group)
-		}
 		if r.earlier != nil {
 			m.want(r.earlier)
 			return obstacle{}

@@ -119,10 +119,13 @@ func (m *machine) want(template *plan.Resource) {
 	}
 	_, m.stale = differences(m.desired, m.actual)
 	if m.actual.Busy != "" {
-		// Its fields may be half set.
-		m.stale = slices.DeleteFunc(m.stale, func(f plan.Field) bool { return f.From == "" || f.From == "0" })
+		m.stale = slices.DeleteFunc(m.stale, halfSet)
 	}
 }
+
+// halfSet reports whether a difference may only be a field that the cloud, which
+// is busy with the machine, has yet to set.
+func halfSet(f plan.Field) bool { return f.From == "" || f.From == "0" }
 
 // fresh reports whether the machine is wanted, exists, and is as described.
 func (m *machine) fresh() bool {
@@ -195,10 +198,12 @@ func (p *planner) planMachines() {
 		case g.template != nil && !g.isPool():
 			p.planService(g)
 		default:
+			first := len(p.out.Changes)
 			p.planSurplus(g)
 			if g.template != nil {
 				p.planRollout(g)
 			}
+			p.warnOfDeadline(g, p.out.Changes[first:])
 		}
 	}
 	maps.DeleteFunc(p.ledger.Outages, func(name string, _ Outage) bool {
@@ -238,12 +243,14 @@ func (p *planner) condemn(g *group, m *machine, reason string) {
 // edit, or the revert of one, has left behind.
 func (p *planner) replacementCause(g *group, m *machine) plan.Cause {
 	_, out := p.ledger.Outages[m.name]
+	// A revert can come after a rollout's end and before the record says so.
+	shape, recorded := p.ledger.Proven[g.name]
 	switch {
 	case m.request != nil:
 		return plan.Requested
 	case len(m.stale) == 0:
 		return plan.Pending
-	case out || p.ledger.Rolling[g.name]:
+	case out || p.ledger.Rolling[g.name] || recorded && !maps.Equal(shape.Fields, g.fields):
 		return plan.Changed
 	}
 	return p.cause(m.desired, m.stale)

@@ -72,6 +72,8 @@ type Outage struct {
 	Job    string `json:"job,omitempty"`
 	// Error is the cloud's reason for not granting the successor.
 	Error string `json:"error,omitempty"`
+	// Undeleted is its reason for not deleting the machine that should go.
+	Undeleted string `json:"undeleted,omitempty"`
 }
 
 // Progress is how far a request has got.

@@ -98,6 +98,11 @@ func (m *machine) rostered() bool { return m.actual != nil && m.member.InstanceI
 
 func (m *machine) closed() bool { return m.close.Order != 0 }
 
+// leaving reports whether the machine was closed as one too many.
+func (m *machine) leaving() bool {
+	return m.close.Reason == closedSurplus || m.close.Reason == closedExtra
+}
+
 // doomed reports whether the machine exists and will be deleted, whatever the
 // config says from now on. Otherwise a revert could reopen a node whose delete
 // is already on its way.
@@ -113,6 +118,11 @@ func (m *machine) ready() bool {
 // acknowledged reports whether the head has put this machine's closure into effect.
 func (m *machine) acknowledged() bool {
 	return m.closed() && m.rostered() && m.node.Ack.Order == m.close.Order && m.node.Ack.InstanceID == m.actual.ID
+}
+
+// mayTakeJobs is true until the head has confirmed the machine's closure.
+func (m *machine) mayTakeJobs() bool {
+	return m.rostered() && !m.actual.Stopped && !m.member.Close.Final && !m.acknowledged()
 }
 
 // retired reports whether the machine can be deleted without harming a job.
@@ -195,12 +205,14 @@ func (p *planner) disturb(m *machine, cause plan.Cause, otherwise obstacle) {
 	if m.rostered() && m.member.Close.Final && cause != plan.Requested {
 		c.Cause = plan.Pending
 	}
+	// The delete can come long after the doom, and a closed login node goes on working.
+	exposed := !m.close.Evict && !m.actual.Stopped && (len(m.jobs) > 0 || p.unknown != "" && m.name == p.Cluster.LoginName())
 	switch {
 	case m.doomed() && m.actual.Busy != "":
 		wait(&c, plan.WaitOperation, "%s", m.actual.Busy)
 	case m.doomed() && otherwise.code == plan.WaitClosing:
 		otherwise.delay(&c)
-	case m.doomed():
+	case m.doomed() && !exposed:
 		p.pace(&c)
 	case !m.closed() || p.retired(m):
 		otherwise.delay(&c)
@@ -219,6 +231,31 @@ func (p *planner) disturb(m *machine, cause plan.Cause, otherwise obstacle) {
 		wait(&c, plan.WaitHead, "%s", cmp.Or(p.unknown, "the machine is not retired"))
 	}
 	p.add(c)
+}
+
+// warnOfDeadline names the jobs that a pool's drain deadline will end, if they
+// run to their time limits.
+func (p *planner) warnOfDeadline(g *group, changes []plan.Change) {
+	limit := duration(p.Cluster.Pools[g.name].Rollout.DrainDeadline, 0)
+	if limit == 0 || p.ending {
+		return
+	}
+	var jobs []*wire.Job
+	for _, c := range changes {
+		if c.Action != plan.Delete && c.Action != plan.Replace {
+			continue
+		}
+		deadline := cmp.Or(p.ledger.Drains[c.Name].Since, p.Now).Add(limit)
+		for _, job := range p.machines[c.Name].jobs {
+			if latestEnd(job).After(deadline) && !slices.Contains(jobs, job) {
+				jobs = append(jobs, job)
+			}
+		}
+	}
+	if len(jobs) > 0 {
+		p.find(plan.Warn, "drain-deadline", "pools."+g.name+".rollout.drainDeadline",
+			"%s after a node of pool %s is closed, its jobs are requeued, or ended if they cannot be; that may hit %s", brief(limit), g.name, jobList(jobs))
+	}
 }
 
 // An obstacle is a reason for waiting, or zero.

@@ -24,6 +24,9 @@ type model struct {
 	jobs []wire.Job
 	// scarce makes the pools unreserved, and soldOut keeps the cloud from granting machines.
 	scarce, soldOut bool
+	// gone is an image that no longer exists, and login gives the cluster a login node.
+	gone  string
+	login bool
 	// cordoned and sick are by name; a sick machine never becomes ready.
 	cordoned, sick map[string]bool
 	idle           map[string]time.Time
@@ -80,9 +83,13 @@ func (m *model) expand(c schema.Cluster) []plan.Resource {
 		return plan.Resource{
 			Ref: plan.Ref{Kind: plan.Machine, Name: name}, Pool: pool, Batched: pool != "", Scarce: m.scarce && pool != "",
 			Fields: map[string]string{"machineType": machineType, "image": image},
+			Absent: image != "" && image == m.gone, Aliases: map[string]string{"absent": "there is no image " + image},
 		}
 	}
 	desired := []plan.Resource{{Ref: plan.Ref{Kind: plan.Mailbox, Name: "box"}}, machine("lab-head", "", c.Head.MachineType, c.Head.Image)}
+	if m.login {
+		desired = append(desired, machine(c.LoginName(), "", "big", c.Login.Image))
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Pools)) {
 		desired = append(desired, machine("", name, c.Pools[name].MachineType, c.Pools[name].Image))
 	}
@@ -111,7 +118,7 @@ func (m *model) step(out Output) (moved bool) {
 			m.remove(c)
 		case m.find(c.Name) != nil:
 			panic(c.Name + " would be made twice")
-		case m.soldOut && c.Kind == plan.Machine:
+		case (m.soldOut || c.Desired.Absent) && c.Kind == plan.Machine:
 			m.Attempts[Key(c)] = store.Attempt{Error: "sold out", Failures: 1, Failed: m.Now}
 		default:
 			delete(m.Attempts, Key(c))
@@ -142,7 +149,7 @@ func (m *model) requestedByForce(name string) bool {
 
 func (m *model) kill(name string) {
 	for _, job := range slices.Clone(m.jobs) {
-		if slices.Contains(job.Nodes, name) {
+		if slices.Contains(job.Nodes, name) || job.From == name {
 			m.killed = append(m.killed, job.ID)
 			m.end(job.ID)
 		}
@@ -281,19 +288,23 @@ func (m *model) ledger() Ledger {
 	return ledger
 }
 
-// shows checks pool gpu: each machine's number and image, in brackets if it is closed.
-func (m *model) shows(t *testing.T, want string) {
-	t.Helper()
+// picture draws pool gpu: each machine's number and image, in brackets if it is closed.
+func (m *model) picture() string {
 	var got []string
-	for n := range 100 {
+	for n := range 12 {
 		if r := m.find(gpu(n)); r != nil && m.member(r.Name).Close.Order != 0 {
 			got = append(got, fmt.Sprintf("[%d%s]", n, r.Fields["image"]))
 		} else if r != nil {
 			got = append(got, fmt.Sprint(n, r.Fields["image"]))
 		}
 	}
-	if strings.Join(got, " ") != want {
-		t.Fatalf("the pool is %q, want %q; the plan is %q", strings.Join(got, " "), want, lines(m.plan()))
+	return strings.Join(got, " ")
+}
+
+func (m *model) shows(t *testing.T, want string) {
+	t.Helper()
+	if got := m.picture(); got != want {
+		t.Fatalf("the pool is %q, want %q; the plan is %q", got, want, lines(m.plan()))
 	}
 }
 

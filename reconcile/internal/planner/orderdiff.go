@@ -134,7 +134,7 @@ func (p *planner) planScheduler(next wire.Orders) {
 	c := plan.Change{Kind: plan.Scheduler, Name: p.Cluster.Name, Action: plan.Update, Cause: plan.Changed, Path: "slurm"}
 	c.Fields = diff(schedulerFields(p.orders), schedulerFields(next))
 	if len(c.Fields) == 0 || !p.declaresEdit(next) {
-		c.Cause = plan.Pending
+		c.Cause = p.closureCause()
 	}
 	c.Fields = append(c.Fields, p.rosterFields(next.Roster)...)
 	if earlier, _ := ReadLedger(p.Orders); len(c.Fields) == 0 &&
@@ -147,6 +147,24 @@ func (p *planner) planScheduler(next wire.Orders) {
 	if len(c.Fields) > 0 {
 		p.add(c)
 	}
+}
+
+// closureCause says why the next orders close or reopen machines. Whatever else
+// they do to the roster follows from steps that were started earlier.
+func (p *planner) closureCause() plan.Cause {
+	for _, c := range p.out.Changes {
+		removes := c.Kind == plan.Machine && (c.Action == plan.Delete || c.Action == plan.Replace)
+		if m := p.machines[c.Name]; removes && m.closed() && m.close != m.member.Close && c.Cause != plan.Pending {
+			return c.Cause
+		}
+	}
+	for _, m := range p.machines {
+		// Only a revert leaves a machine that was closed as old to be as described.
+		if reason := m.member.Close.Reason; p.mode == full && m.rostered() && m.fresh() && !m.closed() && (reason == closedRollout || reason == closedCandidate) {
+			return plan.Changed
+		}
+	}
+	return plan.Pending
 }
 
 // declaresEdit is false when the settings differ only as the roster makes them:

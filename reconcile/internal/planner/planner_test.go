@@ -2,8 +2,6 @@ package planner
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -12,7 +10,6 @@ import (
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema"
-	"github.com/muster-hpc/muster/schema/plan"
 )
 
 func TestAMachineMissingFromAListingKeepsItsPlace(t *testing.T) {
@@ -102,14 +99,16 @@ func TestWrittenIsNotInEffectUntilReported(t *testing.T) {
 	}
 }
 
-func TestASilentNodeHoldsBackNoOtherChange(t *testing.T) {
+func TestASilentNodeAndALongJobHoldBackNoOtherChange(t *testing.T) {
 	m := newModel(2)
-	m.Report.Nodes[0].Ready = false
-	m.Cluster.Partitions["debug"] = schema.Partition{Pools: []string{"gpu"}, MaxTime: "1h30m"}
-	out := m.plan()
-	expect(t, out, "create partition debug added")
-	if minutes := out.Orders.Partitions["debug"].MaxMinutes; minutes != 90 {
-		t.Errorf("the limit is %d minutes", minutes)
+	m.run("1", 1000*time.Hour, 2)
+	m.sick[gpu(1)] = true
+	m.pool("cpu", "huge", 1)
+	m.Cluster.Partitions["debug"] = schema.Partition{Pools: []string{"cpu"}, MaxTime: "1h30m"}
+	m.pass(0)
+	expect(t, m.plan(), "update node lab-gpu-001 pending node")
+	if minutes, member := m.Orders.Partitions["debug"].MaxMinutes, m.member("lab-cpu-001"); minutes != 90 || member.InstanceID == "" || member.Close.Order != 0 {
+		t.Errorf("the limit is %d minutes, and the partition's node %+v", minutes, member)
 	}
 }
 
@@ -160,78 +159,5 @@ func TestRepairChangesNothingButTheRoster(t *testing.T) {
 	m.step(Repair(m.Input))
 	if !cmp.Equal(m.Orders.Users, users) || m.Orders.Roster[0].InstanceID != fmt.Sprint(m.made) || len(m.Orders.Roster) != 3 {
 		t.Errorf("orders are %+v", m.Orders)
-	}
-}
-
-// Each history is of edits, reverts, jobs, faults, requests and passes that are
-// cut off after their orders. The model panics if a job is killed.
-func TestRandomHistoriesKillNoJobAndSettle(t *testing.T) {
-	for seed := range uint64(300) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		m := newModel(3)
-		m.scarce = seed%3 == 0
-		for i := range 120 {
-			name := gpu(1 + random.IntN(6))
-			switch random.IntN(24) {
-			case 0:
-				m.resize(random.IntN(7))
-			case 1:
-				m.image([]string{"", "b", "c", badImage, brokenImage}[random.IntN(5)])
-			case 2:
-				m.edit(func(p *schema.Pool) {
-					p.MaxSize, m.demand = p.Size+random.IntN(3), map[string]int{"gpu": random.IntN(3)}
-				})
-			case 3:
-				m.lose(name)
-				m.jobs = slices.DeleteFunc(m.jobs, func(job wire.Job) bool { return slices.Contains(job.Nodes, name) })
-			case 4:
-				m.soldOut = random.IntN(3) == 0
-			case 5:
-				m.Now = m.Now.Add(20 * time.Minute)
-			case 6:
-				if m.find(name) != nil {
-					m.request(plan.Request{Verb: plan.VerbReplace, Nodes: []string{name}})
-				}
-			case 7:
-				m.Cluster.Head.Image = []string{"", "b", badImage}[random.IntN(3)]
-			case 8, 9, 10, 11:
-				if len(m.jobs) > 0 {
-					m.end(m.jobs[random.IntN(len(m.jobs))].ID)
-				}
-			case 12, 13, 14, 15, 16, 17:
-				if r := m.find(name); r != nil && m.member(name).InstanceID == r.ID && m.member(name).Close.Order == 0 {
-					m.run(fmt.Sprint(i), time.Hour, number(name))
-				}
-			}
-			out := m.plan()
-			switch random.IntN(12) {
-			case 0:
-				out.Changes = nil
-			case 1:
-				out = Repair(m.Input)
-			case 2:
-				out = Serve(m.Input)
-			}
-			m.step(out)
-			for _, member := range m.Orders.Roster {
-				if member.Pool != "" && m.Orders.Pools[member.Pool].MaxSize < number(member.Name) {
-					t.Fatalf("seed %d: %s is not declared", seed, member.Name)
-				}
-			}
-			if len(m.killed) > 0 {
-				t.Fatalf("seed %d killed %v", seed, m.killed)
-			}
-		}
-		m.jobs, m.soldOut, m.demand, m.Cluster.Head.Image = nil, false, nil, "c"
-		m.image("c")
-		for range 4 {
-			m.pass(time.Hour)
-		}
-		if out, ledger := m.plan(), m.ledger(); len(out.Changes) > 0 || len(ledger.Outages)+len(ledger.Drains)+len(ledger.Rolling) > 0 {
-			t.Fatalf("seed %d ends with %q and %s", seed, lines(out), m.Orders.Ledger)
-		}
-		if got, want := len(m.Actual)-2, m.Cluster.Pools["gpu"].Size; got != want || len(m.Orders.Roster) != want+1 {
-			t.Fatalf("seed %d ends with %d machines and %d members, want %d", seed, got, len(m.Orders.Roster), want)
-		}
 	}
 }

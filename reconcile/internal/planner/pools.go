@@ -48,7 +48,7 @@ func (p *planner) spareness(m *machine) int {
 	// A node that is between two jobs does not take a draining one's turn, or on
 	// a busy cluster the two could swap for ever.
 	const settledIdle = time.Minute
-	leaving := m.closed() && (m.close.Reason == closedSurplus || m.close.Reason == closedExtra)
+	leaving := m.leaving()
 	empty := p.unknown == "" && len(m.jobs) == 0
 	ranks := []bool{
 		m.close.Final && leaving,

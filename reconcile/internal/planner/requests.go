@@ -64,6 +64,14 @@ func (p *planner) abandon(m *machine, failure string) {
 	}
 }
 
+// irreplaceable fails the request to replace a machine if its successor cannot be made.
+func (p *planner) irreplaceable(m *machine, successor *plan.Resource) bool {
+	if successor.Absent {
+		p.abandon(m, m.name+" is not given up, since "+successor.Aliases["absent"])
+	}
+	return successor.Absent
+}
+
 var taskVerbs = map[plan.Verb]wire.TaskVerb{
 	plan.VerbCordon: wire.TaskCordon, plan.VerbDrain: wire.TaskCordon, plan.VerbUncordon: wire.TaskUncordon, plan.VerbCancel: wire.TaskCancel,
 }

@@ -23,7 +23,7 @@ type rollout struct {
 	old    []*machine
 	proven bool
 	canary *machine
-	// earlier is the template of the last proven shape, once it has been needed.
+	// earlier is the template of the last proven shape, while the described one is not.
 	earlier *plan.Resource
 	// barred is why the rollout may not be worked on, and stall why it has
 	// stopped. Either reopens the old nodes.
@@ -35,9 +35,19 @@ type rollout struct {
 func (p *planner) planRollout(g *group) {
 	r := &rollout{planner: p, group: g, proven: p.prove(g), waits: map[*machine]obstacle{}}
 	r.wanted = slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool { return m.desired == nil })
+	for _, m := range r.wanted {
+		if m.leaving() && !m.close.Final {
+			// A scale-in evicts outside the budget, so that is no share of it.
+			m.close.Evict = false
+		}
+	}
 	r.budget = p.reckon(g, r.wanted, r.proven)
+	if !r.proven {
+		r.earlier = p.fallback(g)
+	}
 	r.sort()
 	r.assess()
+	r.holdNewcomers()
 	for _, m := range r.wanted {
 		if m.request != nil && m.actual != nil && m.actual.ID == p.requested[m.name] && !m.doomed() {
 			r.serve(m)
@@ -64,7 +74,7 @@ func (r *rollout) sort() {
 		switch drifted := r.replacementCause(r.group, m) == plan.Drift; {
 		case drifted && r.LeaveDrift:
 			r.waits[m] = reportedOnly
-		case drifted && r.template.Scarce:
+		case drifted && (r.template.Scarce || m.actual.Scarce):
 			r.waits[m] = because(plan.WaitDisruptive,
 				"it was changed outside muster, and its unreserved GPUs may not come back; undo that change, or run muster node replace %s %s", r.Cluster.Name, m.name)
 		default:
@@ -93,11 +103,16 @@ var outsideWindow = because(plan.WaitWindow, "no maintenance window is open")
 
 // serve replaces a machine that a person asked to have replaced.
 func (r *rollout) serve(m *machine) {
-	if m.request.Force && m.settled() && (r.unknown != "" || r.retired(m)) {
+	if r.irreplaceable(m, cmp.Or(r.earlier, r.template)) {
+		if m.close.Reason == closedRequest {
+			m.open()
+		}
+		return
+	}
+	if m.close.Evict = m.close.Evict || m.request.Force; m.request.Force && m.settled() && (r.unknown != "" || r.retired(m)) {
 		r.condemn(r.group, m, closedRequest)
 		return
 	}
-	m.close.Evict = m.close.Evict || m.request.Force
 	r.replace(m, closedRequest)
 }
 
@@ -113,15 +128,20 @@ func (r *rollout) replace(m *machine, reason string) {
 		r.waits[m] = because(plan.WaitDependency, "needs the head, which is being replaced")
 		return
 	}
-	// One that is out of service already, or whose jobs were ended for it, has had its share.
-	if !out && !m.close.Evict {
-		if r.waits[m] = r.spend(r.ledger.Drains[m.name].Job); r.waits[m].code != "" {
-			return
-		}
+	switch {
+	case m.close.Evict:
+		// It had its share when its jobs were ended for it.
+		delete(r.waits, m)
+	case out:
+		r.waits[m] = r.risk()
+	default:
+		r.waits[m] = r.spend(r.ledger.Drains[m.name].Job)
 	}
-	if retired {
+	switch {
+	case r.waits[m].code != "":
+	case retired:
 		r.condemn(r.group, m, reason)
-	} else {
+	default:
 		m.close.Evict = true
 	}
 }
@@ -159,7 +179,7 @@ func (r *rollout) begin(m *machine) {
 func (r *rollout) admit() {
 	apart := !slices.ContainsFunc(r.group.machines, func(m *machine) bool {
 		old := m.desired == nil && m.closed() && r.ledger.Rolling[r.name] || m.desired != nil && len(m.stale) > 0 && (m.closed() || slices.Contains(r.old, m))
-		return old && m.rostered() && !m.actual.Stopped && !m.member.Close.Final && !m.acknowledged()
+		return old && m.mayTakeJobs()
 	})
 	mayOpen := r.proven && (apart || r.unknown == "" && cmp.Or(r.barred, r.stall).code != "")
 	for _, m := range r.wanted {
@@ -184,7 +204,7 @@ func (r *rollout) admit() {
 			delete(r.ledger.Outages, m.name)
 		}
 	}
-	if r.mode < repairing && r.proven && !slices.ContainsFunc(r.wanted, func(m *machine) bool { return len(m.stale) > 0 }) {
+	if r.mode < repairing && (r.proven || len(r.wanted) == 0) && !slices.ContainsFunc(r.wanted, func(m *machine) bool { return len(m.stale) > 0 }) {
 		delete(r.ledger.Rolling, r.name)
 	}
 }
@@ -206,7 +226,7 @@ func (r *rollout) write() {
 		}
 	}
 	path := "pools." + r.name
-	if replacing && r.template.Scarce {
+	if replacing && r.scarce {
 		r.find(plan.Warn, "unreserved-gpus", path,
 			"the machines of pool %s have no reservation, so the GPUs of one that is replaced may not come back; muster hands back %d at a time, and stops if the cloud does not grant one again",
 			r.name, r.riskLimit)
@@ -214,8 +234,9 @@ func (r *rollout) write() {
 	if r.template.Absent && len(r.old) > 0 {
 		r.find(plan.Warn, "cannot-replace", path, "the machines of pool %s are left as they are, since %s", r.name, r.template.Aliases["absent"])
 	}
-	open := func(m *machine) bool { return m.actual != nil && !m.closed() }
-	if slices.ContainsFunc(r.old, open) && slices.ContainsFunc(r.wanted, func(m *machine) bool { return m.fresh() && open(m) }) && r.unknown == "" {
+	open := slices.DeleteFunc(slices.Clone(r.wanted), func(m *machine) bool { return m.actual == nil || m.closed() })
+	unlike := func(m *machine) bool { return !slices.Equal(m.stale, open[0].stale) }
+	if len(r.old) > 0 && slices.ContainsFunc(open, unlike) && r.unknown == "" {
 		r.find(plan.Warn, "mixed-pool", path, "old and new machines of pool %s are both open while its rollout is stopped, so a job may span both", r.name)
 	}
 }

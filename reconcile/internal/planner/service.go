@@ -36,7 +36,7 @@ func (p *planner) planService(g *group) {
 		p.bring(m, obstacle{})
 		return
 	}
-	asked := m.request != nil && m.actual.ID == p.requested[m.name]
+	asked := m.request != nil && m.actual.ID == p.requested[m.name] && (m.doomed() || !p.irreplaceable(m, m.desired))
 	cause := p.replacementCause(g, m)
 	hindrance := p.retireService(g, m, asked, cause)
 	if !m.doomed() {
@@ -109,6 +109,9 @@ func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cau
 	case !asked && (len(m.stale) == 0 || p.mode >= repairing):
 		m.open()
 		return obstacle{}
+	case m.desired.Absent:
+		m.open()
+		return because(plan.WaitStalled, "it is not given up, since %s", m.desired.Aliases["absent"])
 	case !asked && cause == plan.Drift && p.LeaveDrift:
 		m.open()
 		return reportedOnly
@@ -133,7 +136,7 @@ func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cau
 			p.condemn(g, m, reason)
 		}
 	}
-	if asked && m.request.Force && m.doomed() && p.silence != "" {
+	if asked && m.request.Force && m.doomed() && (p.silence != "" || !head || len(m.jobs) > 0) {
 		m.close.Evict = true
 	}
 	// The acknowledgement lapses, so an old one will not do.
