@@ -48,9 +48,9 @@ func (r *Reconciler) Apply(ctx context.Context, target Target, o ApplyOptions) (
 		// What cannot be read from the outset is an error, not a reason to wait.
 		w := a.writer(v.name)
 		w.failed = errors.Join(v.unknown, v.missingAgent())
-		w.shown, w.wasFailed = map[string]bool{}, v.ledger.Phase == plan.PhaseFailed
+		w.shown, w.wasFailed = map[string]int{}, v.ledger.Phase == plan.PhaseFailed
 		for _, c := range v.work.Changes {
-			w.shown[editKey(c)] = true
+			w.shown[editKey(c)]++
 			held := c.WaitingFor == plan.WaitDisruptive || c.WaitingFor == plan.WaitName
 			starts = starts || w.failed == nil && !held && (c.Waiting == "" || c.Cause != plan.Pending)
 		}
@@ -92,8 +92,10 @@ type apply struct {
 type writer struct {
 	claim store.Claim
 	lease *store.Lease
-	// shown holds the editKey of each change in the plan that was confirmed.
-	shown map[string]bool
+	// shown counts the changes of the plan that was confirmed, by editKey, and
+	// compared is the last lease under which a plan was found to have no more.
+	shown    map[string]int
+	compared *store.Lease
 	// wasFailed is set if the cluster had failed before the apply began.
 	wasFailed bool
 	// stumbles counts the passes in a row whose writes failed.
@@ -219,12 +221,20 @@ func (w *writer) checkShown(v *view) error {
 	if w.lease == nil {
 		return nil // The other writer may not have finished.
 	}
+	needed := map[string]int{}
 	for _, c := range v.work.Changes {
 		// A machine's change waits at first, and its node is closed meanwhile.
-		if key := editKey(c); key != "" && (c.Cause.Edit() || c.Kind == plan.Machine && c.Cause == plan.Drift) && !w.shown[key] && (c.Waiting == "" || c.Kind == plan.Machine) {
+		key := editKey(c)
+		if key == "" || !c.Cause.Edit() && (c.Kind != plan.Machine || c.Cause != plan.Drift) || c.Waiting != "" && c.Kind != plan.Machine {
+			continue
+		}
+		// Under one lease a number grows only by this apply's own doing, as when a
+		// lost machine comes back in the shape that is being replaced.
+		if needed[key]++; w.shown[key] == 0 || needed[key] > w.shown[key] && w.compared != w.lease {
 			return fmt.Errorf("the cluster changed after the plan was shown, and would now also need to %s %s %s; run apply again to see that", c.Action, c.Kind, c.Name)
 		}
 	}
+	w.compared = w.lease
 	return nil
 }
 

@@ -222,3 +222,17 @@ func TestAnApplyThatLosesItsLeaseStopsWriting(t *testing.T) {
 		t.Errorf("the write ended with %v, and the apply with %v", cause, err)
 	}
 }
+
+func TestApplyDeletesNoMoreMachinesThanItShowed(t *testing.T) {
+	f := newFleet(t)
+	f.changes(f.apply(f.commit(2)))
+	theirs, mine := f.commit(4), f.commit(1)
+	result, err := f.Apply(t.Context(), mine, reconcile.ApplyOptions{
+		Confirm:  func(plan.Plan, bool) error { f.changes(f.apply(theirs)); return nil },
+		Progress: func(reconcile.Progress) {}, Timeout: time.Minute,
+	})
+	if err != nil || !strings.Contains(result.Clusters[0].Error, "would now also need to delete machine") {
+		t.Errorf("apply gave %q, %v", result.Clusters[0].Error, err)
+	}
+	f.remaining(theirs)
+}

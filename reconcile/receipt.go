@@ -1,6 +1,8 @@
 package reconcile
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/reconcile/internal/planner"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -146,12 +149,55 @@ func (r *run) stakes(o observation, v *view, request plan.Request) (warnings []s
 		return warnings
 	}
 	for _, template := range r.Provider.Expand(*spec, o.inventory) {
-		hit := slices.ContainsFunc(v.actual, func(m plan.Resource) bool {
-			return m.Kind == plan.Machine && m.Pool == template.Pool && slices.Contains(request.Nodes, m.Name)
-		})
-		if template.Scarce && template.Pool != "" && hit {
+		hit := v.madeFrom(template, request.Nodes)
+		if template.Pool == "" || len(hit) == 0 {
+			continue
+		}
+		if template.Scarce || slices.ContainsFunc(hit, func(m plan.Resource) bool { return m.Scarce }) {
 			warnings = append(warnings, fmt.Sprintf("pool %s has no reservation, so the GPUs of a machine that is replaced may not come back", template.Pool))
+		}
+		if deadline := spec.Pools[template.Pool].Rollout.DrainDeadline; deadline != "" && !request.Force {
+			warnings = append(warnings, fmt.Sprintf("pool %s has a drain deadline, so jobs that still run after %s are requeued or ended", template.Pool, deadline))
+		}
+		if request.Force && len(hit) > 1 {
+			warnings = append(warnings, fmt.Sprintf("the %d machines of pool %s go at once, outside its budget", len(hit), template.Pool))
 		}
 	}
 	return warnings
+}
+
+// madeFrom returns those of the named machines that a template describes.
+func (v *view) madeFrom(template plan.Resource, names []string) []plan.Resource {
+	return slices.DeleteFunc(slices.Clone(v.actual), func(m plan.Resource) bool {
+		return m.Kind != plan.Machine || template.Kind != plan.Machine || m.Pool != template.Pool ||
+			m.Pool == "" && m.Name != template.Name || !slices.Contains(names, m.Name)
+	})
+}
+
+// checkImages refuses to replace a machine whose image has gone since it was
+// made. A pass looks up only the images that an edit asks for.
+func (r *run) checkImages(ctx context.Context, o observation, v *view, names []string) error {
+	resolver, ok := r.Provider.(providers.ImageResolver)
+	if !ok {
+		return nil
+	}
+	spec, checked := v.spec(), map[string]bool{"": true}
+	if v.record != nil {
+		spec = &v.record.Accepted.Spec
+	}
+	for _, template := range r.Provider.Expand(*spec, o.inventory) {
+		for _, m := range v.madeFrom(template, names) {
+			image := m.Aliases["image"]
+			if checked[image] || m.Fields["image"] != template.Fields["image"] {
+				continue
+			}
+			checked[image] = true
+			if _, err := resolver.ResolveImage(ctx, image); errors.Is(err, providers.ErrRefused) {
+				return refuse("%s could not be made again: %v; give it an image that exists, and apply that", m.Name, err)
+			} else if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -41,6 +41,9 @@ func (r *Reconciler) Request(ctx context.Context, target Target, cluster string,
 	v := seen.view(cluster)
 	request.ID, request.Actor, request.Time = strings.ToLower(rand.Text()[:12]), r.Actor, time.Now().UTC()
 	filed, receipt, err := run.weigh(seen, v, request)
+	if err == nil && request.Verb == plan.VerbReplace {
+		err = run.checkImages(ctx, seen, v, filed.Nodes)
+	}
 	if err != nil {
 		return receipt, err
 	}
