@@ -1,9 +1,11 @@
 package reconcile_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/objstore"
 	"github.com/muster-hpc/muster/reconcile"
@@ -90,6 +92,21 @@ func TestWhatCannotBeSharedIsRefused(t *testing.T) {
 func TestANewClusterWithNoCapacityFails(t *testing.T) {
 	f := newFleet(t)
 	f.must(f.control.SetStock(t.Context(), "us-central1-a", "g2-standard-4", 0))
+	// The deadline is shortened only once the head is up, or a slow head would be the cause.
+	patient := f.commit(2, home)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	_, err := f.Apply(ctx, patient, reconcile.ApplyOptions{
+		Confirm: func(plan.Plan, bool) error { return nil }, Timeout: 2 * time.Minute,
+		Progress: func(p reconcile.Progress) {
+			if len(p.Waiting) > 0 && f.status().Node("lab-head").Ready {
+				stop()
+			}
+		},
+	})
+	if !errors.Is(err, context.Canceled) {
+		t.Fatalf("the head did not come up: %v", err)
+	}
 	target := f.commit(2, home, `createDeadline: "1s"`)
 	if result := f.apply(target); !strings.Contains(result.Clusters[0].Error, "pool gpu did not come up") {
 		t.Errorf("the result is %+v", result.Clusters[0])

@@ -99,7 +99,7 @@ func (p *planner) hopeless() string {
 		// It may have opened nodes since it fell silent.
 	case p.unknown != "" || !head.ready():
 		if late(head) {
-			cause = "its head did not come up: " + cmp.Or(head.node.Problem, p.unknown)
+			cause = "its head did not come up: " + cmp.Or(head.node.Problem, p.unknown, "it is not ready")
 		}
 	default:
 		cause = p.barren(late)
