@@ -101,10 +101,13 @@ func reserving(a *computepb.Address) string {
 
 func (s *survey) listAddresses(ctx context.Context) error {
 	s.reservedIPs, s.externalNames = map[plan.Ref]*computepb.Address{}, map[string]string{}
-	it := s.addresses.AggregatedList(maskedAggregate(ctx, "addresses", "name,region,description,address,addressType,networkTier,status,subnetwork,users"),
+	it := s.addresses.AggregatedList(maskedAggregate(ctx, "addresses", "name,region,description,address,addressType,networkTier,status,subnetwork,users,purpose,network,prefixLength"),
 		&computepb.AggregatedListAddressesRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.AddressesScopedListPair) {
 		for _, a := range scope.Value.GetAddresses() {
+			if s.notePeeringRange(a) {
+				continue
+			}
 			r := plan.Resource{
 				Ref: s.ref(plan.Address, a.GetRegion(), a.GetName()), Address: a.GetAddress(), Busy: reserving(a), Native: observed{collection: "addresses"},
 			}

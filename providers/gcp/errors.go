@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"google.golang.org/api/googleapi"
 
@@ -27,7 +28,8 @@ func (f failure) Error() string {
 
 // Is tells the reconciler whether trying again can help.
 func (f failure) Is(target error) bool {
-	if target != providers.ErrRefused {
+	// Google gives a full reservation no code of its own, and it may empty again.
+	if target != providers.ErrRefused || strings.Contains(f.message, "does not have available resources") {
 		return false
 	}
 	switch f.reason {

@@ -18,7 +18,7 @@ const iapRange = "35.235.240.0/20"
 
 func (e expansion) expandFirewalls() []plan.Resource {
 	resources := []plan.Resource{
-		e.firewall(e.internal(), "", schema.FirewallRule{From: append(e.volumeRanges(), e.GCP.CIDR), Allow: []string{"all"}, To: "all"}),
+		e.firewall(e.internal(), "", schema.FirewallRule{From: append(e.volumeRanges(), e.cidr()), Allow: []string{"all"}, To: "all"}),
 		e.firewall(e.global(plan.Firewall, e.Name+"-ssh"), "", schema.FirewallRule{
 			From: slices.AppendSeq([]string{iapRange}, maps.Values(e.SSH.From)), Allow: []string{"tcp:22"}, To: "all",
 		}),
@@ -47,7 +47,7 @@ func (e expansion) volumeRanges() (ranges []string) {
 		}
 	}
 	for _, r := range e.survey.filestores {
-		if cidr := r.Native.(observedFilestore).ipRange; cidr != "" && e.reaches(r) && (described[r.Ref] || slices.Contains(admitted, cidr)) {
+		if cidr := r.Native.(observedFilestore).ipRange; cidr != "" && r.Fields["network"] == e.network().Name && (described[r.Ref] || slices.Contains(admitted, cidr)) {
 			ranges = append(ranges, cidr)
 		}
 	}
@@ -128,9 +128,11 @@ func (s *survey) listFirewalls(ctx context.Context) error {
 	it := s.firewalls.List(masked(ctx, "items(name,description,network,sourceRanges,sourceTags,targetTags,allowed,disabled)"),
 		&computepb.ListFirewallsRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(rule *computepb.Firewall) {
-		s.lodge(rule.GetNetwork(), described(rule.GetDescription()), s.ref(plan.Firewall, "", rule.GetName()), "")
-		s.add(described(rule.GetDescription()), plan.Resource{
-			Ref: s.ref(plan.Firewall, "", rule.GetName()), Fields: firewallFields(rule), Native: observed{collection: "firewalls"},
+		ref, marks := s.ref(plan.Firewall, "", rule.GetName()), described(rule.GetDescription())
+		s.lodge(rule.GetNetwork(), marks, ref, "")
+		s.add(marks, plan.Resource{
+			Ref: ref, Fields: firewallFields(rule), Ancillary: marks[fabricWord] != "",
+			Native: observed{collection: "firewalls", network: partial(rule.GetNetwork())},
 		})
 	})
 }

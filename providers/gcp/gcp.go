@@ -50,6 +50,12 @@ type Provider struct {
 	firewalls    *compute.FirewallsClient
 	addresses    *compute.AddressesClient
 	reservations *compute.ReservationsClient
+	blocks       *compute.ReservationBlocksClient
+	subBlocks    *compute.ReservationSubBlocksClient
+	policies     *compute.ResourcePoliciesClient
+	templates    *compute.InstanceTemplatesClient
+	groups       *compute.InstanceGroupManagersClient
+	requests     *compute.InstanceGroupManagerResizeRequestsClient
 	images       *compute.ImagesClient
 	globalOps    *compute.GlobalOperationsClient
 	regionOps    *compute.RegionOperationsClient
@@ -91,6 +97,12 @@ func New(ctx context.Context, o Options) (*Provider, error) {
 	p.firewalls = build(&b, compute.NewFirewallsRESTClient)
 	p.addresses = build(&b, compute.NewAddressesRESTClient)
 	p.reservations = build(&b, compute.NewReservationsRESTClient)
+	p.blocks = build(&b, compute.NewReservationBlocksRESTClient)
+	p.subBlocks = build(&b, compute.NewReservationSubBlocksRESTClient)
+	p.policies = build(&b, compute.NewResourcePoliciesRESTClient)
+	p.templates = build(&b, compute.NewInstanceTemplatesRESTClient)
+	p.groups = build(&b, compute.NewInstanceGroupManagersRESTClient)
+	p.requests = build(&b, compute.NewInstanceGroupManagerResizeRequestsRESTClient)
 	p.images = build(&b, compute.NewImagesRESTClient)
 	p.globalOps = build(&b, compute.NewGlobalOperationsRESTClient)
 	p.regionOps = build(&b, compute.NewRegionOperationsRESTClient)

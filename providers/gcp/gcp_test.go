@@ -19,7 +19,7 @@ func lab() schema.Cluster {
 	disk := schema.Disk{Type: "pd-balanced", SizeGiB: 50}
 	return schema.Cluster{
 		Name: "lab", Fleet: "test", State: schema.StateRunning,
-		GCP:   &schema.GCP{Project: "acme-ml", Zone: "us-central1-a", CIDR: "10.0.0.0/16"},
+		GCP:   &schema.GCP{Project: "acme-ml", Zone: "us-central1-a", CIDR: "10.0.0.0/16", FabricCIDR: "172.16.0.0/12"},
 		Head:  schema.Head{MachineType: "n2-standard-4", Image: image, BootDisk: disk, StateDisk: disk},
 		Login: schema.Login{MachineType: "n2-standard-4", Image: image, BootDisk: disk},
 		Pools: map[string]schema.Pool{"gpu": {

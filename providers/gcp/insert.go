@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
 	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -21,12 +20,8 @@ import (
 //go:embed startup.sh
 var startupScript string
 
-// Google's limits on one bulk insert, and on a Flex-start machine's wait and life.
-const (
-	bulkLimit   = 5000
-	flexWait    = 2 * time.Hour
-	flexRunTime = 7 * 24 * time.Hour
-)
+// bulkLimit is Google's, on one bulk insert.
+const bulkLimit = 5000
 
 // A machineRecipe makes the head, the login node, or the machines of one pool.
 type machineRecipe struct {
@@ -34,8 +29,13 @@ type machineRecipe struct {
 	role  wire.Role
 	pool  string
 	shape schema.Pool
-	// reservation is the shape's, if it has one and that exists.
+	// survey tells which of the steps towards new machines have been taken.
+	survey *survey
+	// reservation is the shape's, unless it has none or unusable says what is wrong with it.
 	reservation *computepb.Reservation
+	unusable    error
+	// dualStack is set when the cluster's subnet has IPv6.
+	dualStack bool
 	// address is reserved for the head and the login node, and empty for others.
 	address, headAddress string
 	// access gives the login node its external address, once that is ready.
@@ -46,25 +46,27 @@ type machineRecipe struct {
 
 func (machineRecipe) target(ref plan.Ref) string { return link(ref, "instances") }
 
-// inBulk is false for machines with an address of their own, and for those that
-// must queue: a bulk insert can do neither.
-func (r machineRecipe) inBulk() bool {
-	return r.role == wire.RoleWorker && r.shape.Capacity.Model != schema.ModelFlexStart
-}
-
 func (s site) bulkID(pool string) *string {
 	return requestID(s.GCP.Project, s.Fleet, s.Name, "pool", pool)
 }
 
 // insertMany takes as many of the machines as the cloud can give. With a higher
-// minimum, a shortfall would hand back the scarce ones already granted.
+// minimum, a shortfall would hand back the scarce ones already granted. It
+// may only get as far as making something that they need.
 func (r machineRecipe) insertMany(ctx context.Context, p *Provider, desired *plan.Resource, names []string) (string, error) {
-	if name := r.shape.Capacity.Reservation; name != "" && r.reservation == nil {
+	if r.unusable != nil {
 		// Google's own answer would be about the provisioning model, which follows from it.
-		return "", fmt.Errorf("%w: %s", providers.ErrRefused, r.noReservation(name))
+		return "", r.unusable
+	}
+	if ready, operation, err := r.place(ctx, p, names[0]); !ready {
+		return operation, err
+	}
+	properties := r.properties(desired)
+	if properties.ResourcePolicies = r.resourcePolicies(names[0]); r.shape.Capacity.Model == schema.ModelFlexStart {
+		return r.enqueue(ctx, p, properties, names)
 	}
 	request := &computepb.BulkInsertInstanceResource{
-		Count: new(int64(len(names))), MinCount: new(int64(1)), InstanceProperties: r.properties(desired),
+		Count: new(int64(len(names))), MinCount: new(int64(1)), InstanceProperties: properties,
 		PerInstanceProperties: map[string]*computepb.BulkInsertInstanceResourcePerInstanceProperties{},
 	}
 	for _, name := range names {
@@ -86,7 +88,7 @@ func (r machineRecipe) start(ctx context.Context, p *Provider, c plan.Change) (s
 		Name: &c.Name, MachineType: new(link(r.zonal("", r.shape.MachineType), "machineTypes")),
 		Description: from.Description, Labels: from.Labels, Metadata: from.Metadata, Disks: from.Disks, Tags: from.Tags,
 		NetworkInterfaces: from.NetworkInterfaces, Scheduling: from.Scheduling, ReservationAffinity: from.ReservationAffinity,
-		MinCpuPlatform: from.MinCpuPlatform, ConfidentialInstanceConfig: from.ConfidentialInstanceConfig,
+		MinCpuPlatform: from.MinCpuPlatform, ConfidentialInstanceConfig: from.ConfidentialInstanceConfig, ServiceAccounts: from.ServiceAccounts,
 	}
 	if r.address != "" {
 		instance.NetworkInterfaces[0].NetworkIP = &r.address
@@ -100,9 +102,6 @@ func (r machineRecipe) start(ctx context.Context, p *Provider, c plan.Change) (s
 			Source: new(link(r.stateDisk(), "disks")), DeviceName: new(wire.StateDevice), AutoDelete: new(false),
 		})
 	}
-	if r.shape.Capacity.Model == schema.ModelFlexStart {
-		instance.Params = &computepb.InstanceParams{RequestValidForDuration: duration(flexWait)}
-	}
 	return started(p.instances.Insert(ctx, &computepb.InsertInstanceRequest{
 		Project: r.GCP.Project, Zone: r.GCP.Zone, RequestId: changeID(c), InstanceResource: instance,
 	}))
@@ -111,7 +110,7 @@ func (r machineRecipe) start(ctx context.Context, p *Provider, c plan.Change) (s
 // update starts a stopped machine or, if it runs, sets one thing about it. A
 // machine takes one operation at a time, so the rest follows in later passes.
 func (r machineRecipe) update(ctx context.Context, p *Provider, c plan.Change) (string, error) {
-	if c.Actual.Stopped || sets(c, tagsField) || sets(c, externalField) || sets(c, disksField) {
+	if c.Actual.Stopped || sets(c, tagsField) || sets(c, externalField) || attaches(c) {
 		if err := p.sameMachine(ctx, c.Actual); err != nil {
 			return "", err
 		}
@@ -125,7 +124,7 @@ func (r machineRecipe) update(ctx context.Context, p *Provider, c plan.Change) (
 		return r.setTags(ctx, p, c)
 	case sets(c, externalField):
 		return r.setExternal(ctx, p, c)
-	case sets(c, disksField):
+	case attaches(c):
 		return r.setDisks(ctx, p, c)
 	}
 	actual := c.Actual.Native.(observed)
@@ -137,7 +136,7 @@ func (r machineRecipe) update(ctx context.Context, p *Provider, c plan.Change) (
 	}))
 }
 
-// properties describes a machine with no service account and no external address.
+// properties describes a machine with no external address, and without what only the head has.
 func (r machineRecipe) properties(desired *plan.Resource) *computepb.InstanceProperties {
 	marks := r.marks()
 	if r.pool != "" {
@@ -154,11 +153,18 @@ func (r machineRecipe) properties(desired *plan.Resource) *computepb.InstancePro
 	for _, zone := range r.shape.BootDisk.ReplicaZones {
 		boot.ReplicaZones = append(boot.ReplicaZones, container(r.GCP.Project+"/"+zone))
 	}
+	words := []string{imageWord + "=" + named}
+	if r.GCP.OSLogin {
+		words = append(words, osLoginField+"=true")
+	}
 	properties := &computepb.InstanceProperties{
-		MachineType: &r.shape.MachineType, Description: new(r.description(imageWord + "=" + named)),
+		MachineType: &r.shape.MachineType, Description: new(r.description(words...)),
 		Labels: relabel(marks, r.shape.Labels), Metadata: r.metadata(desired.Agent), Tags: &computepb.Tags{Items: networkTags(r.Name, r.role)},
 		Disks:             append([]*computepb.AttachedDisk{{Boot: new(true), AutoDelete: new(true), InitializeParams: boot}}, r.disks...),
-		NetworkInterfaces: []*computepb.NetworkInterface{{Subnetwork: new(link(r.subnet(), "subnetworks"))}},
+		NetworkInterfaces: r.interfaces(),
+	}
+	if account := r.nodeAccount(r.role); account != "" {
+		properties.ServiceAccounts = []*computepb.ServiceAccount{{Email: &account, Scopes: []string{cloudPlatformScope}}}
 	}
 	properties.Scheduling, properties.ReservationAffinity = r.provisioning()
 	if r.shape.MinCPUPlatform != "" {
@@ -175,8 +181,9 @@ func (r machineRecipe) properties(desired *plan.Resource) *computepb.InstancePro
 func (r machineRecipe) metadata(agent string) *computepb.Metadata {
 	values := map[string]string{
 		"startup-script": startupScript,
-		// The config alone decides who may log in.
-		"enable-oslogin": "FALSE", "block-project-ssh-keys": "TRUE",
+		// The project's keys let nobody in. gcloud compute ssh sees that, and puts
+		// its key on the one machine instead.
+		"enable-oslogin": strings.ToUpper(strconv.FormatBool(r.GCP.OSLogin)), "block-project-ssh-keys": "TRUE",
 		wire.MetaCluster: r.Name, wire.MetaRole: string(r.role), wire.MetaHead: r.headAddress, wire.MetaAgent: agent,
 	}
 	if r.role == wire.RoleHead {
@@ -193,24 +200,29 @@ func (r machineRecipe) metadata(agent string) *computepb.Metadata {
 // https://docs.cloud.google.com/ai-hypercomputer/docs/create/create-vms-in-bulk
 func (r machineRecipe) provisioning() (*computepb.Scheduling, *computepb.ReservationAffinity) {
 	scheduling := &computepb.Scheduling{}
-	// Left alone, a machine would take any matching reservation, someone else's included.
 	affinity := &computepb.ReservationAffinity{ConsumeReservationType: new("NO_RESERVATION")}
 	bind := func(model, whenEnded string, restart bool) {
 		scheduling.ProvisioningModel, scheduling.InstanceTerminationAction = &model, &whenEnded
 		scheduling.AutomaticRestart, scheduling.OnHostMaintenance = &restart, new("TERMINATE")
 	}
 	switch r.shape.Capacity.Model {
+	case schema.ModelOnDemand:
+		// A commitment's reservation is taken up only by such machines, and a
+		// running one cannot be changed into one.
+		if r.role == wire.RoleWorker && !r.shape.SoleTenant {
+			affinity.ConsumeReservationType = new("ANY_RESERVATION")
+		}
 	case schema.ModelSpot:
 		bind("SPOT", "DELETE", false)
 	case schema.ModelFlexStart:
 		bind("FLEX_START", "DELETE", false)
-		scheduling.MaxRunDuration = duration(flexRunTime)
+		scheduling.MaxRunDuration = r.runTime()
 	case schema.ModelReservation:
 		affinity = &computepb.ReservationAffinity{
 			ConsumeReservationType: new("SPECIFIC_RESERVATION"),
-			Key:                    new("compute.googleapis.com/reservation-name"), Values: []string{r.shape.Capacity.Reservation},
+			Key:                    new("compute.googleapis.com/reservation-name"), Values: []string{reservationPath(r.shape.Capacity)},
 		}
-		if r.reservation.GetDeploymentType() == "DENSE" {
+		if dense(r.reservation) {
 			bind("RESERVATION_BOUND", "DELETE", true)
 		}
 	}
@@ -227,4 +239,12 @@ func (r machineRecipe) provisioning() (*computepb.Scheduling, *computepb.Reserva
 
 func duration(d time.Duration) *computepb.Duration {
 	return &computepb.Duration{Seconds: new(int64(d / time.Second))}
+}
+
+// nodeAccount returns the account that the config gives a machine, if any.
+func (s site) nodeAccount(role wire.Role) string {
+	if role == wire.RoleHead {
+		return ""
+	}
+	return s.GCP.NodeServiceAccount
 }

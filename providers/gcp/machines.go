@@ -20,6 +20,12 @@ import (
 // named it. Its disk knows only the image that a family stood for.
 const imageWord = "image"
 
+// osLoginField is a word of the description too, which spares listing the metadata.
+const (
+	osLoginField = "osLogin"
+	accountField = "nodeServiceAccount"
+)
+
 // expandMachines returns the head, the login node, and a template for each pool.
 func (e expansion) expandMachines() []plan.Resource {
 	service := func(role wire.Role, name, machineType, image string, disk schema.Disk) plan.Resource {
@@ -39,6 +45,13 @@ func (e expansion) expandMachines() []plan.Resource {
 	for _, name := range slices.Sorted(maps.Keys(e.Pools)) {
 		template := e.machine(wire.RoleWorker, name, e.Pools[name], "")
 		template.Path = "pools." + name
+		t, model := e.MachineTypes[e.Pools[name].MachineType], e.Pools[name].Capacity.Model
+		template.Batched, template.Together = true, model == schema.ModelFlexStart
+		// Google takes reports of the hosts that have a fabric: A3 High with eight GPUs, and newer.
+		template.Reportable = t.Fabric != nil && model != schema.ModelSpot
+		if template.Domain = t.DomainSize; t.DomainSize > 0 {
+			template.Fields[placementField] = gpuTopology(t)
+		}
 		template.Busy = e.survey.running[tag(*e.bulkID(name))]
 		resources = append(resources, template)
 	}
@@ -46,18 +59,24 @@ func (e expansion) expandMachines() []plan.Resource {
 }
 
 func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name string) plan.Resource {
+	if shape.Capacity.Project == e.GCP.Project {
+		shape.Capacity.Project = ""
+	}
 	recipe := machineRecipe{
-		site: e.site, role: role, pool: pool, shape: shape, reservation: e.reservation(shape),
+		site: e.site, role: role, pool: pool, shape: shape, survey: e.survey, dualStack: e.actualSubnet().GetStackType() == dualStackType,
 		headAddress: e.find(e.address(e.HeadName())).Address, address: e.find(e.address(name)).Address,
 	}
+	recipe.reservation, recipe.unusable = e.claim(shape)
 	r := plan.Resource{
-		Ref: e.zonal(plan.Machine, name), Pool: pool, Fields: machineFields(shape),
-		Needs:   []plan.Ref{e.subnet(), e.internal(), e.address(e.HeadName())},
+		Ref: e.zonal(plan.Machine, name), Pool: pool, Fields: machineFields(shape, e.GCP.OSLogin, e.nodeAccount(role)),
+		Needs:   append(e.networkNeeds(), e.address(e.HeadName())),
 		InPlace: map[string]plan.Disruption{"labels": plan.None, externalField: plan.None, tagsField: plan.None},
 		Scarce:  e.MachineTypes[shape.MachineType].GPUs > 0 && shape.Capacity.Model != schema.ModelReservation,
 	}
-	if e.needsNAT() {
-		r.Needs = append(r.Needs, e.nat())
+	if pool != "" && e.State != schema.StateTerminated {
+		for _, rail := range e.rails(shape.MachineType) {
+			r.Needs = append(r.Needs, rail.needs()...)
+		}
 	}
 	// A new cluster pays for no machine until its volumes exist, which can take
 	// an hour, nor until its head can start. Later, a new volume holds back nothing.
@@ -69,14 +88,16 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 	}
 	r.Needs = append(r.Needs, e.imageNeeds(shape)...)
 	recipe.disks = e.attachVolumes(&r)
-	if reason := cmp.Or(e.unusableImage(e.nextImage(r), shape), e.unusableReservation(shape)); reason != "" {
+	if reason := e.unusableImage(e.nextImage(r), shape); reason != "" {
 		e.absent(&r, "%s", reason)
+	} else if recipe.unusable != nil {
+		e.absent(&r, "%s", recipe.unusable)
 	}
-	r.Native, r.Batched = recipe, recipe.inBulk()
+	r.Native = recipe
 	return r
 }
 
-func machineFields(shape schema.Pool) map[string]string {
+func machineFields(shape schema.Pool, osLogin bool, account string) map[string]string {
 	fields := map[string]string{
 		"machineType":      shape.MachineType,
 		"image":            shape.Image,
@@ -87,6 +108,11 @@ func machineFields(shape schema.Pool) map[string]string {
 	for name, value := range map[string]string{
 		"bootDisk.replicaZones": strings.Join(slices.Sorted(slices.Values(shape.BootDisk.ReplicaZones)), ", "),
 		"capacity.reservation":  shape.Capacity.Reservation,
+		"capacity.project":      shape.Capacity.Project,
+		"capacity.block":        shape.Capacity.Block,
+		"capacity.subBlock":     shape.Capacity.SubBlock,
+		osLoginField:            flag(osLogin),
+		accountField:            account,
 		"minCpuPlatform":        strings.TrimPrefix(shape.MinCPUPlatform, "Automatic"),
 		"soleTenant":            flag(shape.SoleTenant),
 		"confidential":          flag(shape.Confidential),
@@ -101,8 +127,9 @@ func machineFields(shape schema.Pool) map[string]string {
 
 func (s *survey) listMachines(ctx context.Context) error {
 	const fields = "name,id,zone,status,description,machineType,labels,labelFingerprint,tags,minCpuPlatform," +
-		"networkInterfaces(networkIP,subnetwork,accessConfigs),disks(boot,source,deviceName,mode),scheduling(provisioningModel,nodeAffinities)," +
-		"reservationAffinity,confidentialInstanceConfig,creationTimestamp,guestAccelerators(acceleratorCount)"
+		"networkInterfaces(networkIP,network,subnetwork,accessConfigs),disks(boot,source,deviceName,mode),scheduling(provisioningModel,nodeAffinities,terminationTime)," +
+		"reservationAffinity,confidentialInstanceConfig,creationTimestamp,guestAccelerators(acceleratorCount),serviceAccounts(email),resourcePolicies," +
+		"resourceStatus(physicalHostTopology,upcomingMaintenance,scheduling,reservationConsumptionInfo)"
 	it := s.instances.AggregatedList(maskedAggregate(ctx, "instances", fields), &computepb.AggregatedListInstancesRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.InstancesScopedListPair) {
 		for _, instance := range scope.Value.GetInstances() {
@@ -115,8 +142,13 @@ func (s *survey) listMachines(ctx context.Context) error {
 			} else {
 				s.add(nil, plan.Resource{Ref: ref})
 			}
-			for _, nic := range instance.GetNetworkInterfaces() {
-				s.lodge(nic.GetSubnetwork(), instance.GetLabels(), ref, "")
+			for i, nic := range instance.GetNetworkInterfaces() {
+				if s.lodge(nic.GetSubnetwork(), instance.GetLabels(), ref, ""); i > 0 {
+					s.lodge(nic.GetNetwork(), instance.GetLabels(), ref, "")
+				}
+			}
+			for _, policy := range instance.GetResourcePolicies() {
+				s.lodge(policy, instance.GetLabels(), ref, "")
 			}
 		}
 	})
@@ -131,18 +163,10 @@ func (s *survey) addMachines() {
 				disk = s.bootDisks[partial(attached.GetSource())]
 			}
 		}
-		confidential := instance.GetConfidentialInstanceConfig()
 		r := plan.Resource{
 			Ref: s.ref(plan.Machine, instance.GetZone(), instance.GetName()), Pool: instance.GetLabels()[labelPool],
 			ID: strconv.FormatUint(instance.GetId(), 10), Aliases: map[string]string{"image": disk.image},
-			Fields: machineFields(schema.Pool{
-				MachineType: last(instance.GetMachineType()), BootDisk: disk.Disk, Labels: instance.GetLabels(),
-				Image:          cmp.Or(described(instance.GetDescription())[imageWord], disk.image),
-				MinCPUPlatform: instance.GetMinCpuPlatform(),
-				SoleTenant:     len(instance.GetScheduling().GetNodeAffinities()) > 0,
-				Confidential:   confidential.GetEnableConfidentialCompute() || confidential.GetConfidentialInstanceType() != "",
-				Capacity:       capacity(instance),
-			}),
+			Fields: s.actualFields(instance, disk),
 		}
 		native := observed{collection: "instances", labels: instance.GetLabels(), labelFingerprint: instance.GetLabelFingerprint(), tags: instance.GetTags()}
 		if interfaces := instance.GetNetworkInterfaces(); len(interfaces) > 0 {
@@ -157,7 +181,7 @@ func (s *survey) addMachines() {
 		}
 		s.noteVolumes(&r, instance)
 		r.Created = timeOf(instance.GetCreationTimestamp())
-		r.Scarce = len(instance.GetGuestAccelerators()) > 0 && capacity(instance).Model != schema.ModelReservation
+		r.Scarce = len(instance.GetGuestAccelerators()) > 0 && s.capacity(instance).Model != schema.ModelReservation
 		switch status := instance.GetStatus(); {
 		case status != "RUNNING" && status != "TERMINATED" && status != "STOPPED":
 			r.Busy = "the machine is " + status
@@ -166,12 +190,33 @@ func (s *survey) addMachines() {
 		case status != "RUNNING":
 			r.Stopped = true
 		}
+		noteHost(&r, instance)
 		s.add(instance.GetLabels(), r)
 	}
 	s.machines, s.bootDisks = nil, nil
 }
 
-func capacity(instance *computepb.Instance) schema.Capacity {
+func (s *survey) actualFields(instance *computepb.Instance, disk bootDisk) map[string]string {
+	confidential, words, labels := instance.GetConfidentialInstanceConfig(), described(instance.GetDescription()), instance.GetLabels()
+	account := ""
+	if accounts := instance.GetServiceAccounts(); len(accounts) > 0 && instance.GetName() != (schema.Cluster{Name: labels[labelCluster]}).HeadName() {
+		account = accounts[0].GetEmail()
+	}
+	fields := machineFields(schema.Pool{
+		MachineType: last(instance.GetMachineType()), BootDisk: disk.Disk, Labels: labels,
+		Image:          cmp.Or(words[imageWord], disk.image),
+		MinCPUPlatform: instance.GetMinCpuPlatform(),
+		SoleTenant:     len(instance.GetScheduling().GetNodeAffinities()) > 0,
+		Confidential:   confidential.GetEnableConfidentialCompute() || confidential.GetConfidentialInstanceType() != "",
+		Capacity:       s.capacity(instance),
+	}, words[osLoginField] != "", account)
+	if placement := s.placementOf(instance); placement != "" {
+		fields[placementField] = placement
+	}
+	return fields
+}
+
+func (s *survey) capacity(instance *computepb.Instance) schema.Capacity {
 	affinity := instance.GetReservationAffinity()
 	switch model := instance.GetScheduling().GetProvisioningModel(); {
 	case model == "SPOT":
@@ -179,7 +224,7 @@ func capacity(instance *computepb.Instance) schema.Capacity {
 	case model == "FLEX_START":
 		return schema.Capacity{Model: schema.ModelFlexStart}
 	case affinity.GetConsumeReservationType() == "SPECIFIC_RESERVATION" && len(affinity.GetValues()) > 0:
-		return schema.Capacity{Model: schema.ModelReservation, Reservation: last(affinity.GetValues()[0])}
+		return parseReservationPath(affinity.GetValues()[0], s.project)
 	}
 	return schema.Capacity{Model: schema.ModelOnDemand}
 }

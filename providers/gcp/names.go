@@ -32,11 +32,26 @@ func (s site) zonal(kind plan.Kind, name string) plan.Ref {
 func (s site) mailbox() plan.Ref   { return s.global(plan.Mailbox, s.bucket()) }
 func (s site) account() plan.Ref   { return s.global(plan.Account, s.accountID()) }
 func (s site) access() plan.Ref    { return s.global(plan.Access, s.HeadName()) }
-func (s site) network() plan.Ref   { return s.global(plan.Network, cmp.Or(s.GCP.Network, s.Name+"-net")) }
 func (s site) internal() plan.Ref  { return s.global(plan.Firewall, s.Name+"-internal") }
-func (s site) subnet() plan.Ref    { return s.regional(plan.Subnet, s.Name+"-subnet") }
 func (s site) nat() plan.Ref       { return s.regional(plan.NAT, s.Name+"-nat") }
 func (s site) stateDisk() plan.Ref { return s.zonal(plan.Volume, s.Name+"-state") }
+
+func (s site) network() plan.Ref {
+	return plan.Ref{Kind: plan.Network, Scope: s.networkProject(), Name: cmp.Or(s.GCP.Network, s.Name+"-net")}
+}
+
+func (s site) subnet() plan.Ref {
+	return plan.Ref{Kind: plan.Subnet, Scope: s.networkProject() + "/" + s.GCP.Region(), Name: cmp.Or(s.GCP.Subnet, s.Name+"-subnet")}
+}
+
+// stem starts the names of what is made for a pool, and leaves them 13 characters.
+func (s site) stem(pool string) string {
+	stem := s.Name + "-" + pool
+	if sum := sha256.Sum256([]byte(stem)); len(stem) > 50 {
+		return fmt.Sprintf("%.41s-%x", stem, sum[:4])
+	}
+	return stem
+}
 
 func (s site) address(machine string) plan.Ref { return s.regional(plan.Address, machine) }
 

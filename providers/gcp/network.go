@@ -9,26 +9,48 @@ import (
 
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-// mtu is the largest that Google allows.
-const mtu = 8896
+// largestMTU is Google's limit.
+const largestMTU = 8896
+
+const dualStackType = "IPV4_IPV6"
 
 // expandNetwork returns a private subnet whose machines reach Google's APIs and
 // the internet, and are reached only as the firewall allows.
+//
+// The MTU and IPv6 are not among the fields. They are chosen once, for the first
+// pools, since changing an MTU means stopping every machine.
 func (e expansion) expandNetwork() []plan.Resource {
-	network := plan.Resource{Ref: e.network(), Native: networkRecipe{e.site}, Needs: []plan.Ref{e.mailbox()}}
+	if e.GCP.Subnet != "" && e.hosted() {
+		return append([]plan.Resource{e.borrowSubnet()}, e.expandAddresses()...)
+	} else if e.GCP.Subnet != "" {
+		return slices.Concat([]plan.Resource{e.borrowSubnet()}, e.expandFirewalls(), e.expandAddresses())
+	}
+	mtu, dualStack := e.primaryFabric()
+	vpc := &computepb.Network{Description: new(e.description()), Mtu: new(int32(mtu))}
+	if dualStack {
+		vpc.EnableUlaInternalIpv6 = new(true)
+	}
+	network := plan.Resource{Ref: e.network(), Native: networkRecipe{site: e.site, network: vpc}, Needs: []plan.Ref{e.mailbox()}}
 	if e.GCP.Network != "" && e.find(network.Ref).Name == "" {
 		network = e.borrowNetwork()
 	}
-	resources := []plan.Resource{network, {
-		Ref: e.subnet(), Native: subnetRecipe{e.site, e.overlap()}, Needs: []plan.Ref{e.mailbox(), e.network()},
+	own := newSubnet(e.description(), e.network(), e.GCP.CIDR, dualStack && e.survey.vpcs[e.network()].GetEnableUlaInternalIpv6())
+	own.PrivateIpGoogleAccess = new(true)
+	subnet := plan.Resource{
+		Ref: e.subnet(), Native: subnetRecipe{e.site, own, e.overlap()}, Needs: []plan.Ref{e.mailbox(), e.network()},
 		Fields:  map[string]string{"network": network.Name, "cidr": e.GCP.CIDR, "privateGoogleAccess": "true"},
 		InPlace: map[string]plan.Disruption{"privateGoogleAccess": plan.None},
-	}}
+	}
+	if e.leftSubnet() != "" {
+		subnet = e.borrowSubnet()
+	}
+	resources := []plan.Resource{network, subnet}
 	if e.needsNAT() {
 		resources = append(resources, plan.Resource{
 			Ref: e.nat(), Native: natRecipe{e.site}, Needs: []plan.Ref{e.subnet()},
@@ -40,33 +62,45 @@ func (e expansion) expandNetwork() []plan.Resource {
 }
 
 // needsNAT is false where someone else's NAT serves every subnet of the region,
-// since Google then allows no other.
+// since Google then allows no other. A borrowed subnet's way out is its owner's affair.
 func (e expansion) needsNAT() bool {
-	return !e.survey.served[e.network().Name+"/"+e.GCP.Region()]
+	return e.GCP.Subnet == "" && !e.survey.served[e.network().Name+"/"+e.GCP.Region()]
 }
 
-type networkRecipe struct{ site }
+type networkRecipe struct {
+	site
+	network *computepb.Network
+}
 
 func (networkRecipe) target(ref plan.Ref) string { return link(ref, "networks") }
 
 func (r networkRecipe) start(ctx context.Context, p *Provider, c plan.Change) (string, error) {
-	return started(p.networks.Insert(ctx, &computepb.InsertNetworkRequest{
-		Project: r.GCP.Project, RequestId: changeID(c),
-		NetworkResource: &computepb.Network{
-			Name: &c.Name, Description: new(r.description()), AutoCreateSubnetworks: new(false), Mtu: new(int32(mtu)),
-		},
-	}))
+	network := proto.CloneOf(r.network)
+	network.Name, network.AutoCreateSubnetworks = &c.Name, new(false)
+	return started(p.networks.Insert(ctx, &computepb.InsertNetworkRequest{Project: r.GCP.Project, RequestId: changeID(c), NetworkResource: network}))
 }
 
 func (s *survey) listNetworks(ctx context.Context) error {
-	it := s.networks.List(masked(ctx, "items(name,description)"), &computepb.ListNetworksRequest{Project: s.project})
+	s.vpcs = map[plan.Ref]*computepb.Network{}
+	it := s.networks.List(masked(ctx, "items(name,description,enableUlaInternalIpv6)"), &computepb.ListNetworksRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(n *computepb.Network) {
-		s.add(described(n.GetDescription()), plan.Resource{Ref: s.ref(plan.Network, "", n.GetName()), Native: observed{collection: "networks"}})
+		ref, marks := s.ref(plan.Network, "", n.GetName()), described(n.GetDescription())
+		s.vpcs[ref] = n
+		s.add(marks, plan.Resource{Ref: ref, Ancillary: marks[fabricWord] != "", Native: observed{collection: "networks"}})
 	})
+}
+
+func newSubnet(description string, network plan.Ref, cidr string, dualStack bool) *computepb.Subnetwork {
+	subnet := &computepb.Subnetwork{Description: &description, Network: new(link(network, "networks")), IpCidrRange: &cidr}
+	if dualStack {
+		subnet.StackType, subnet.Ipv6AccessType = new(dualStackType), new("INTERNAL")
+	}
+	return subnet
 }
 
 type subnetRecipe struct {
 	site
+	subnet *computepb.Subnetwork
 	// overlap says why the range cannot be had, more clearly than Google would.
 	overlap string
 }
@@ -83,31 +117,34 @@ func (r subnetRecipe) start(ctx context.Context, p *Provider, c plan.Change) (st
 	if r.overlap != "" {
 		return "", fmt.Errorf("%w: %s", providers.ErrRefused, r.overlap)
 	}
+	subnet := proto.CloneOf(r.subnet)
+	subnet.Name = &c.Name
 	return started(p.subnets.Insert(ctx, &computepb.InsertSubnetworkRequest{
-		Project: r.GCP.Project, Region: r.GCP.Region(), RequestId: changeID(c),
-		SubnetworkResource: &computepb.Subnetwork{
-			Name: &c.Name, Description: new(r.description()), Network: new(link(r.network(), "networks")),
-			IpCidrRange: &r.GCP.CIDR, PrivateIpGoogleAccess: new(true),
-		},
+		Project: r.GCP.Project, Region: r.GCP.Region(), RequestId: changeID(c), SubnetworkResource: subnet,
 	}))
 }
 
 func (s *survey) listSubnets(ctx context.Context) error {
-	it := s.subnets.AggregatedList(maskedAggregate(ctx, "subnetworks", "name,region,description,network,ipCidrRange,secondaryIpRanges,privateIpGoogleAccess"),
+	s.subnetworks = map[plan.Ref]*computepb.Subnetwork{}
+	it := s.subnets.AggregatedList(maskedAggregate(ctx, "subnetworks", "name,region,description,network,ipCidrRange,secondaryIpRanges,privateIpGoogleAccess,stackType"),
 		&computepb.AggregatedListSubnetworksRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.SubnetworksScopedListPair) {
 		for _, n := range scope.Value.GetSubnetworks() {
 			ref, marks := s.ref(plan.Subnet, n.GetRegion(), n.GetName()), described(n.GetDescription())
-			s.lodge(n.GetNetwork(), marks, ref, n.GetIpCidrRange())
+			// The subnet that Google made for a network goes with it.
+			if s.subnetworks[ref] = n; ref.Name != metalSubnet(last(n.GetNetwork())) {
+				s.lodge(n.GetNetwork(), marks, ref, n.GetIpCidrRange())
+			}
 			for _, secondary := range n.GetSecondaryIpRanges() {
 				s.lodge(n.GetNetwork(), marks, ref, secondary.GetIpCidrRange())
 			}
-			s.add(marks, plan.Resource{
-				Ref: ref, Native: observed{collection: "subnetworks"},
-				Fields: map[string]string{
+			r := plan.Resource{Ref: ref, Ancillary: marks[fabricWord] != "", Native: observed{collection: "subnetworks"}}
+			if r.Fields = map[string]string{fabricCIDRField: n.GetIpCidrRange()}; !r.Ancillary {
+				r.Fields = map[string]string{
 					"network": last(n.GetNetwork()), "cidr": n.GetIpCidrRange(), "privateGoogleAccess": strconv.FormatBool(n.GetPrivateIpGoogleAccess()),
-				},
-			})
+				}
+			}
+			s.add(marks, r)
 		}
 	})
 }

@@ -52,6 +52,7 @@ func (p *Provider) Observe(ctx context.Context, clusters []schema.Cluster) provi
 			inventory.Running[computeOperation+partial(op.GetSelfLink())] = true
 		}
 		inventory.Quotas = append(inventory.Quotas, s.quotaList()...)
+		inventory.Reservations = s.addReservations(inventory.Reservations)
 		s.addFacts(&inventory.Facts)
 	}
 	return inventory
@@ -76,9 +77,18 @@ type survey struct {
 	machines     []*computepb.Instance
 	bootDisks    map[string]bootDisk
 	operations   []*computepb.Operation
-	reserved     map[string]*computepb.Reservation
 	lookups      map[string]imageLookup
 	used, limits map[plan.QuotaKey]int64
+	// reserved holds the project's reservations by ZONE/NAME, if they were listed,
+	// and holdings those that the fleet uses, in whatever project.
+	reserved map[string]*computepb.Reservation
+	holdings map[reservationKey]*holding
+	// queues holds the fleet's, by name.
+	queues map[string]*queue
+	// These hold everyone's.
+	placements               map[plan.Ref]*computepb.ResourcePolicy
+	vpcs                     map[plan.Ref]*computepb.Network
+	subnetworks, hostSubnets map[plan.Ref]*computepb.Subnetwork
 	// filestores and reservedIPs hold everyone's, since a cluster may borrow them.
 	filestores  []plan.Resource
 	reservedIPs map[plan.Ref]*computepb.Address
@@ -111,7 +121,13 @@ func (s *survey) run(ctx context.Context) {
 		read    func(context.Context) error
 		matters func(site) bool
 	}{
-		{"machines", s.listMachines, all},
+		{"machines", func(ctx context.Context) error {
+			// Requests come first, so that one that has been granted has its machines in the list.
+			if err := s.listQueues(ctx); err != nil {
+				s.fail(fmt.Errorf("list the instance templates and groups of project %s: %w", s.project, explain(err)), all)
+			}
+			return s.listMachines(ctx)
+		}, all},
 		{"disks", s.listDisks, all},
 		{"networks", s.listNetworks, all},
 		{"subnets", s.listSubnets, all},
@@ -120,7 +136,6 @@ func (s *survey) run(ctx context.Context) {
 		{"addresses", s.listAddresses, all},
 		{"buckets", s.listMailboxes, all},
 		{"service accounts", s.listAccounts, all},
-		{"reservations", s.listReservations, site.usesReservation},
 		{"Filestore instances", s.listFilestores, all},
 		{"quotas", s.readQuotas, all},
 	} {
@@ -131,13 +146,19 @@ func (s *survey) run(ctx context.Context) {
 		})
 	}
 	lists.Go(func() { s.readVolumes(ctx) })
-	lists.Go(func() { s.readPreflight(ctx) })
+	lists.Go(func() { s.readHostSubnets(ctx) })
+	lists.Wait()
+	s.joinVolumes(ctx)
+	lists.Go(func() { s.readReservations(ctx) })
+	lists.Go(func() { s.readPlacements(ctx) })
 	lists.Wait()
 	s.readBuilds(ctx)
+	s.addQueues()
 	s.addMachines()
 	s.markRunning()
 	s.markUsed()
 	s.readImages(ctx)
+	s.readPreflight(ctx)
 }
 
 // fail makes the clusters that depend on something unreadable unknown.

@@ -76,10 +76,14 @@ func (s *survey) listOperations(ctx context.Context) error {
 // markRunning marks as busy whatever an unfinished operation is working on.
 func (s *survey) markRunning() {
 	s.running = map[string]string{}
+	mending := map[string]bool{}
 	for _, op := range s.operations {
 		// Google reports host events, such as maintenance, as operations too.
-		if strings.HasPrefix(op.GetOperationType(), "compute.instances.") {
+		if strings.HasPrefix(op.GetOperationType(), "compute.instances.") && !mends(op) {
 			continue
+		}
+		if mends(op) {
+			mending[partial(op.GetTargetLink())] = true
 		}
 		busy := "the cloud's " + op.GetOperationType() + " operation is under way"
 		s.running[partial(op.GetTargetLink())], s.running[tag(op.GetClientOperationId())] = busy, busy
@@ -89,6 +93,7 @@ func (s *survey) markRunning() {
 		for i, r := range resources {
 			if found, ok := r.Native.(observed); ok {
 				resources[i].Busy = cmp.Or(r.Busy, s.running[link(r.Ref, found.collection)])
+				resources[i].Repairing = r.Repairing || mending[link(r.Ref, found.collection)]
 				// A machine is switched off on its way to being deleted, too.
 				resources[i].Stopped = r.Stopped && resources[i].Busy == ""
 			}
@@ -99,6 +104,8 @@ func (s *survey) markRunning() {
 // observed is the Native of an actual Compute resource.
 type observed struct {
 	collection string
+	// network is the partial URL of a firewall rule's.
+	network string
 	// These are set for machines.
 	labels           map[string]string
 	labelFingerprint string
@@ -114,6 +121,9 @@ func (p *Provider) Poll(ctx context.Context, operation string) providers.Result 
 	poll := p.pollCompute
 	if strings.HasPrefix(operation, filestoreOperation) {
 		poll = p.pollFilestore
+	}
+	if other := p.volumePoller(operation); other != nil {
+		poll = other
 	}
 	_, name, _ := strings.Cut(operation, ":")
 	done, outcome, err := poll(ctx, name)
@@ -182,10 +192,6 @@ func operationFailure(op *computepb.Operation) error {
 		if f.reason == "" || f.reason == "VM_MIN_COUNT_NOT_REACHED" {
 			f.reason, f.message = e.GetCode(), e.GetMessage()
 		}
-	}
-	// Google gives a full reservation no code of its own, and it may empty again.
-	if strings.Contains(f.message, "does not have available resources") {
-		f.status = http.StatusServiceUnavailable
 	}
 	return f
 }

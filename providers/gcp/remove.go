@@ -44,10 +44,13 @@ func (p *Provider) startRemoval(ctx context.Context, r *plan.Resource, id *strin
 	project, location := place(r.Ref)
 	switch r.Kind {
 	case plan.Machine:
-		if err := p.sameMachine(ctx, r); err != nil {
-			return "", err
-		}
-		return started(p.instances.Delete(ctx, &computepb.DeleteInstanceRequest{Project: project, Zone: location, Instance: r.Name, RequestId: id}))
+		return p.removeMachine(ctx, r, id)
+	case plan.Queue:
+		return p.removeGroup(ctx, r, id)
+	case plan.Template:
+		return started(p.templates.Delete(ctx, &computepb.DeleteInstanceTemplateRequest{Project: project, InstanceTemplate: r.Name, RequestId: id}))
+	case plan.Placement:
+		return started(p.policies.Delete(ctx, &computepb.DeleteResourcePolicyRequest{Project: project, Region: location, ResourcePolicy: r.Name, RequestId: id}))
 	case plan.Firewall:
 		return started(p.firewalls.Delete(ctx, &computepb.DeleteFirewallRequest{Project: project, Firewall: r.Name, RequestId: id}))
 	case plan.NAT:

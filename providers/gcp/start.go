@@ -21,37 +21,58 @@ func (p *Provider) Start(ctx context.Context, _ schema.Cluster, changes []plan.C
 	results := make([]providers.Result, len(changes))
 	var calls errgroup.Group
 	calls.SetLimit(parallelCalls)
-	bulk := map[[2]string][]int{}
-	for i, c := range changes {
-		if c.Action == plan.Create && c.Desired != nil && c.Desired.Batched {
-			alike := [2]string{c.Pool, c.Desired.Batch}
-			bulk[alike] = append(bulk[alike], i)
-			continue
-		}
+	for _, batch := range batches(changes) {
 		calls.Go(func() error {
-			operation, err := p.start(ctx, c)
-			results[i] = providers.Result{Operation: operation, Err: explain(err)}
-			return nil
-		})
-	}
-	for _, alike := range bulk {
-		for batch := range slices.Chunk(alike, bulkLimit) {
-			calls.Go(func() error {
+			var operation string
+			var err error
+			if first := changes[batch[0]]; inBulk(first) {
 				names := make([]string, len(batch))
 				for j, i := range batch {
 					names[j] = changes[i].Name
 				}
-				desired := changes[batch[0]].Desired
-				operation, err := desired.Native.(machineRecipe).insertMany(ctx, p, desired, names)
-				for _, i := range batch {
-					results[i] = providers.Result{Operation: operation, Err: explain(err)}
-				}
-				return nil
-			})
-		}
+				operation, err = first.Desired.Native.(machineRecipe).insertMany(ctx, p, first.Desired, names)
+			} else {
+				operation, err = p.start(ctx, first)
+			}
+			for _, i := range batch {
+				results[i] = providers.Result{Operation: operation, Err: explain(err)}
+			}
+			return nil
+		})
 	}
 	_ = calls.Wait()
 	return results
+}
+
+func inBulk(c plan.Change) bool {
+	return c.Action == plan.Create && c.Desired != nil && c.Desired.Batched
+}
+
+// batches sorts the changes' indices into those that one call carries out: new
+// machines that are alike, the withdrawals from one request, or else one change.
+func batches(changes []plan.Change) (all [][]int) {
+	type key struct {
+		pool, batch, queue string
+		domain             int
+	}
+	alike := map[key][]int{}
+	for i, c := range changes {
+		var k key
+		if inBulk(c) {
+			k.pool, k.batch = c.Pool, c.Desired.Batch
+			_, k.domain = c.Desired.Native.(machineRecipe).domain(c.Name)
+		} else if c.Actual != nil && c.Actual.Queued && (c.Action == plan.Delete || c.Action == plan.Replace) {
+			k.queue = c.Actual.Native.(queued).group
+		} else {
+			all = append(all, []int{i})
+			continue
+		}
+		alike[k] = append(alike[k], i)
+	}
+	for _, indices := range alike {
+		all = slices.AppendSeq(all, slices.Chunk(indices, bulkLimit))
+	}
+	return all
 }
 
 func (p *Provider) start(ctx context.Context, c plan.Change) (operation string, err error) {
@@ -62,7 +83,7 @@ func (p *Provider) start(ctx context.Context, c plan.Change) (operation string, 
 	case c.Action == plan.Delete || c.Action == plan.Replace:
 		return p.remove(ctx, c)
 	case c.Action == plan.Update && c.Token != "":
-		return p.reset(ctx, c)
+		return p.remedy(ctx, c)
 	case c.Desired != nil:
 		return c.Desired.Native.(recipe).start(ctx, p, c)
 	case c.Action == plan.Update && c.Actual.Kind == plan.Volume:
@@ -71,27 +92,22 @@ func (p *Provider) start(ctx context.Context, c plan.Change) (operation string, 
 	return "", fmt.Errorf("%w: the provider cannot %s %s %s", providers.ErrRefused, c.Action, c.Kind, c.Name)
 }
 
-func (p *Provider) reset(ctx context.Context, c plan.Change) (string, error) {
-	if err := p.sameMachine(ctx, c.Actual); err != nil {
-		return "", err
-	}
-	project, zone := place(c.Actual.Ref)
-	return started(p.instances.Reset(ctx, &computepb.ResetInstanceRequest{
-		Project: project, Zone: zone, Instance: c.Actual.Name, RequestId: onlyOnce("reset", c.Token, c.Actual.ID),
-	}))
-}
-
 var errSucceeded = errors.New("another has taken its name since the plan was made")
 
 // sameMachine fails unless a name still belongs to the machine that was
 // observed. Google's calls on machines take no such precondition.
 func (p *Provider) sameMachine(ctx context.Context, actual *plan.Resource) error {
+	_, err := p.currentMachine(ctx, actual)
+	return err
+}
+
+func (p *Provider) currentMachine(ctx context.Context, actual *plan.Resource) (*computepb.Instance, error) {
 	project, zone := place(actual.Ref)
 	current, err := p.instances.Get(ctx, &computepb.GetInstanceRequest{Project: project, Zone: zone, Instance: actual.Name})
 	if err == nil && strconv.FormatUint(current.GetId(), 10) != actual.ID {
-		return errSucceeded
+		return nil, errSucceeded
 	}
-	return err
+	return current, err
 }
 
 // place returns a resource's project, and its zone or region if it has one.

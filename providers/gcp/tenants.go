@@ -1,9 +1,13 @@
 package gcp
 
-import "github.com/muster-hpc/muster/schema/plan"
+import (
+	"cmp"
 
-// A tenant is something that lives in a network or a subnet, which cannot be
-// deleted before it.
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// A tenant is something that lives in a network, a subnet or a placement policy,
+// which cannot be deleted before it.
 type tenant struct {
 	plan.Ref
 	// cluster is empty when the tenant is not the fleet's.
@@ -30,16 +34,20 @@ func (s *survey) networkURL(network string) string {
 	return link(s.ref(plan.Network, "", last(network)), "networks")
 }
 
-// markUsed names, on each network and subnet, a tenant of another owner.
+// markUsed names what keeps a resource from being deleted: on the cluster's own
+// network and subnet a tenant of another owner, and on an ancillary one any.
 func (s *survey) markUsed() {
 	for cluster, resources := range s.owned {
 		for i, r := range resources {
-			if r.Kind != plan.Network && r.Kind != plan.Subnet {
+			found, ok := r.Native.(observed)
+			if !ok || !r.Ancillary && r.Kind != plan.Network && r.Kind != plan.Subnet {
 				continue
 			}
-			for _, t := range s.tenants[link(r.Ref, r.Native.(observed).collection)] {
+			// A rule stays for the machines of its network.
+			for _, t := range s.tenants[cmp.Or(found.network, link(r.Ref, found.collection))] {
+				keeps := r.Kind != plan.Firewall || t.Kind == plan.Machine
 				// Of several, the same one is named each time: a volume, or else a subnet.
-				if t.cluster != cluster && t.String() > resources[i].UsedBy {
+				if keeps && (r.Ancillary || t.cluster != cluster) && t.String() > resources[i].UsedBy {
 					resources[i].UsedBy = t.String()
 				}
 			}
