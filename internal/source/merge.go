@@ -77,13 +77,14 @@ func readBase(ctx context.Context, repo *gitrepo.Repo, snapshot gitrepo.Snapshot
 	// wanting holds the clusters that the base describes with mistakes. They
 	// still run as they were last described.
 	var wanting []string
-	tip := snapshot
+	tip, stopped := snapshot, false
 	for step := 0; step <= lookBack && hasConfig(snapshot); step++ {
 		config, err := load.Files(ctx, snapshot.Files)
 		if err != nil {
 			return nil, fmt.Errorf("load commit %.12s: %w", snapshot.Commit, err)
 		}
 		s := &Source{repo: repo, snapshot: snapshot, config: config}
+		stopped = stopped || s.ranAway()
 		if b.governor == nil && s.sound() {
 			b.governor, b.fleet = s, config.Fleet
 			b.fleet.Clusters, wanting = nil, slices.Collect(maps.Keys(config.Sources))
@@ -101,6 +102,11 @@ func readBase(ctx context.Context, repo *gitrepo.Repo, snapshot gitrepo.Snapshot
 		if snapshot, err = repo.Read(snapshot.Commit + "^"); err != nil {
 			break
 		}
+	}
+	if b.governor == nil && stopped {
+		// A busy computer must not leave a change to be judged by its own limits.
+		return nil, fmt.Errorf("load the base, commit %.12s: evaluating it took too much time or memory; "+
+			"try again, and if muster validate --ref %.12[1]s says the same, mend the base directly", tip.Commit)
 	}
 	slices.SortFunc(b.fleet.Clusters, func(a, b schema.Cluster) int { return strings.Compare(a.Name, b.Name) })
 	b.chooseRules(tip)

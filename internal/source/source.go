@@ -141,8 +141,7 @@ const maxFallBack = 20
 // LastUsable returns the nearest commit at or before s that is Usable, or nil.
 // It gives up at runaway CUE, which takes seconds to refuse each time.
 func (s *Source) LastUsable(ctx context.Context, dir string) *Source {
-	runaway := func(f plan.Finding) bool { return f.Rule == "limits" }
-	for back, last := 0, s; back < maxFallBack && s.Commit() != "" && !slices.ContainsFunc(last.config.Findings, runaway); back++ {
+	for back, last := 0, s; back < maxFallBack && s.Commit() != "" && !last.ranAway(); back++ {
 		earlier, err := Read(ctx, dir, fmt.Sprintf("%s~%d", s.Commit(), back))
 		if err != nil {
 			break
@@ -153,6 +152,12 @@ func (s *Source) LastUsable(ctx context.Context, dir string) *Source {
 		last = earlier
 	}
 	return nil
+}
+
+// ranAway reports whether the whole config, or its shared files, met a limit on
+// time or memory.
+func (s *Source) ranAway() bool {
+	return slices.ContainsFunc(s.config.Findings, func(f plan.Finding) bool { return f.Rule == "limits" })
 }
 
 // TargetUnder returns the target for a source that is not Usable. It has the
