@@ -98,7 +98,9 @@ func TestAnImageFamilyStaysPinned(t *testing.T) {
 		t.Errorf("the new machine runs %s", disk.SourceImage)
 	}
 	w.lab(2, `cluster: pools: gpu: image: "projects/acme-ml/global/images/first"`)
-	w.planIs(0)
+	before := w.census()
+	w.converge()
+	w.undisturbed(before)
 }
 
 func TestEveryWayToAskForMachinesConverges(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/muster-hpc/muster/internal/agent/simulated"
+	"github.com/muster-hpc/muster/internal/sandbox/hollow"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -118,21 +120,48 @@ func TestDriftIsShownAndMendedInPlace(t *testing.T) {
 	}
 }
 
-func TestDisturbingChangesWaitWhileTheRestGoAhead(t *testing.T) {
-	w, before := running(t, 3)
-	w.lab(2, `cluster: pools: gpu: {machineType: "a3-highgpu-8g", labels: team: "vision"}`, `cluster: users: ada: uid: 2001`)
-	w.muster(2, "apply", "--yes")
-	w.planHas(0,
-		"replace machine lab-gpu-001 changed release disruptive", "replace machine lab-gpu-002 changed release disruptive",
-		"delete machine lab-gpu-003 removed release disruptive", "warn fixed-machine-type clusters/lab/cluster.cue:3")
-	if changes := w.plan(0).Clusters[0].Changes; len(changes) != 3 {
-		t.Errorf("the label and the user should have been applied, but these remain: %v", changes)
+// occupy starts a job on each of lab's nodes that is named, and waits until muster sees them.
+func (w *world) occupy(nodes ...string) {
+	w.Helper()
+	for _, node := range nodes {
+		_, err := hollow.NewClient(w.url, "lab").Submit(w.Context(), simulated.Submission{Name: "train", User: "ada", On: []string{node}})
+		w.must(err)
 	}
-	w.lab(3, `cluster: state: "terminated"`)
-	w.muster(2, "apply", "--yes")
+	w.eventually("the jobs run", func() bool { return w.status("lab").Jobs.Running == len(nodes) })
+}
+
+// applyAsFarAs starts an apply, and interrupts it once the plan's outline satisfies done.
+func (w *world) applyAsFarAs(what string, done func(outline string) bool) {
+	w.Helper()
+	apply := w.start(w.command("apply", "--yes"))
+	w.eventually(what, func() bool { return done(strings.Join(outline(w.plan(0)), "\n")) })
+	w.must(apply.Process.Signal(os.Interrupt))
+	_ = apply.Wait()
+}
+
+func TestDisturbingChangesWaitForJobsWhileTheRestGoAhead(t *testing.T) {
+	w, before := running(t, 3)
+	w.occupy("lab-gpu-001", "lab-gpu-002", "lab-gpu-003")
+	w.lab(2, `cluster: pools: gpu: {machineType: "a3-highgpu-8g", labels: team: "vision"}`, `cluster: users: ada: uid: 2001`)
+	w.applyAsFarAs("only jobs are waited for", func(changes string) bool {
+		return strings.Contains(changes, "removed release jobs") && strings.Contains(changes, "changed release jobs") &&
+			!strings.Contains(changes, " none")
+	})
+	w.undisturbed(before)
 	w.lab(3)
 	w.converge()
 	w.undisturbed(before)
+
+	w.lab(3, `cluster: state: "terminated"`)
+	w.applyAsFarAs("every node drains", func(changes string) bool {
+		return w.status("lab").Phase == plan.PhaseTerminating && strings.Count(changes, "release jobs") >= 3 && !strings.Contains(changes, "closing")
+	})
+	w.lab(3)
+	w.contains(w.muster(3, "apply", "--yes", "--timeout", "1s"), "[cluster-terminated]")
+	w.undisturbed(before)
+	if jobs := w.status("lab").Jobs; jobs.Running != 3 {
+		t.Errorf("the jobs are %+v", jobs)
+	}
 }
 
 func TestALostStoreDisturbsNothing(t *testing.T) {
@@ -195,8 +224,9 @@ func TestChangesThatWouldLoseDataAreRefused(t *testing.T) {
 	w.lab(1, strings.Replace(homeVolume, "home:", "homes:", 1))
 	w.refused("deny volume-renamed clusters/lab/cluster.cue:3")
 	w.lab(1)
-	w.muster(2, "apply", "--yes")
-	w.planIs(0, "replace mount /home changed restart disruptive", "warn volume-kept clusters/lab/cluster.cue:2")
+	w.planHas(0, "warn mount-changed clusters/lab/cluster.cue:2")
+	w.converge()
+	w.planIs(0, "warn volume-kept clusters/lab/cluster.cue:2")
 	w.undisturbed(before)
 }
 
