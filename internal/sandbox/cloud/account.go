@@ -8,6 +8,8 @@ import (
 	"time"
 
 	iam "google.golang.org/api/iam/v1"
+
+	"github.com/muster-hpc/muster/internal/sandbox/control"
 )
 
 const (
@@ -52,10 +54,21 @@ func (c *Cloud) createAccount(q *call) (any, error) {
 	if err := decodeJSON(q.body, &req); err != nil {
 		return nil, err
 	}
+	return c.newAccount(q.PathValue("project"), req, c.opts.Now().Add(propagation))
+}
+
+func (c *Cloud) addAccount(a control.Account) error {
+	if c.accounts.get(a.Email()) != nil {
+		return nil
+	}
+	_, err := c.newAccount(a.Project, iam.CreateServiceAccountRequest{AccountId: a.ID}, c.opts.Now())
+	return err
+}
+
+func (c *Cloud) newAccount(project string, req iam.CreateServiceAccountRequest, usableAt time.Time) (*iam.ServiceAccount, error) {
 	if req.ServiceAccount == nil {
 		req.ServiceAccount = &iam.ServiceAccount{}
 	}
-	project := q.PathValue("project")
 	email := req.AccountId + "@" + project + accountDomain
 	switch {
 	case checkProject(project) != nil:
@@ -72,7 +85,7 @@ func (c *Cloud) createAccount(q *call) (any, error) {
 		Name: "projects/" + project + "/serviceAccounts/" + email, ProjectId: project, Email: email, UniqueId: id, Oauth2ClientId: id,
 		DisplayName: req.ServiceAccount.DisplayName, Description: req.ServiceAccount.Description, Etag: *freshFingerprint(),
 	}
-	c.accounts.put(email, &account{Account: a, UsableAt: c.opts.Now().Add(propagation)})
+	c.accounts.put(email, &account{Account: a, UsableAt: usableAt})
 	return a, nil
 }
 

@@ -3,6 +3,7 @@ package cloud
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -184,8 +185,11 @@ func instanceFrom(zone ref, properties *computepb.InstanceProperties) (*computep
 	inst.MachineType = new(zone.sibling(machineTypes, inst.GetMachineType()).key())
 	for _, attached := range inst.Disks {
 		params := attached.InitializeParams
-		if attached.GetSource() != "" || params.GetDiskName() != "" {
-			return nil, invalidField(field+".disks", attached.GetSource()+params.GetDiskName(), "Instances made in bulk cannot share a disk.")
+		if attached.GetSource() != "" && attached.GetMode() != "READ_ONLY" || params.GetDiskName() != "" {
+			return nil, invalidField(field+".disks", attached.GetSource()+params.GetDiskName(), "Instances made in bulk cannot share a disk, unless it is READ_ONLY.")
+		}
+		if source := attached.GetSource(); source != "" && !strings.Contains(source, "/") {
+			attached.Source = new(zone.sibling(disks, source).key())
 		}
 		if params.GetDiskType() != "" {
 			if err := checkName(field+".disks.initializeParams.diskType", params.GetDiskType()); err != nil {
@@ -193,6 +197,12 @@ func instanceFrom(zone ref, properties *computepb.InstanceProperties) (*computep
 			}
 			params.DiskType = new(zone.sibling(diskTypes, params.GetDiskType()).key())
 		}
+	}
+	for i, name := range inst.ResourcePolicies {
+		if err := checkName(field+".resourcePolicies", name); err != nil {
+			return nil, err
+		}
+		inst.ResourcePolicies[i] = ref{zone.project, "regions/" + zone.region(), resourcePolicies, name}.key()
 	}
 	for _, nic := range inst.NetworkInterfaces {
 		if nic.GetNetworkIP() != "" {
@@ -222,17 +232,7 @@ func (c *Cloud) checkBulkLoad(zone ref, machines int) *apiError {
 // checkBulkQuota refuses at once a call whose minimum exceeds a quota. A lack of
 // capacity shows only in the operation.
 func (c *Cloud) checkBulkQuota(tpl *template, least int64) *apiError {
-	holds := map[string]int64{}
-	add := func(each map[string]int64) {
-		for counter, n := range each {
-			if strings.HasPrefix(counter, "quota ") {
-				holds[counter] += n * least
-			}
-		}
-	}
-	add(tpl.holds)
-	for _, disk := range tpl.newDisks {
-		add(diskHolds(tpl.zone, disk))
-	}
+	holds := tpl.holdsOf(least)
+	maps.DeleteFunc(holds, func(counter string, _ int64) bool { return !strings.HasPrefix(counter, "quota ") })
 	return c.checkHolds(holds, nil)
 }

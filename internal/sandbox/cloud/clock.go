@@ -42,6 +42,7 @@ func (c *Cloud) hurry(key string, show func() any) any {
 		if err := c.run(key); err != nil {
 			return nil, err
 		}
+		c.settle()
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return show(), nil
@@ -62,18 +63,24 @@ func (c *Cloud) keepTime() {
 		// A failed save is tried again by every call, and reported to the callers.
 		_ = c.locked(func() error {
 			now := c.opts.Now()
-			for key, due := range c.due {
-				if !due.After(now) {
-					delete(c.due, key)
-					c.workers.Go(func() { _ = c.run(key) })
-				}
-			}
+			c.advance(now)
 			if now.Sub(forgot) > time.Minute {
 				c.forget(now.Add(-retention))
 				forgot = now
 			}
 			return nil
 		})
+	}
+}
+
+// advance begins all that is due.
+func (c *Cloud) advance(now time.Time) {
+	c.tend(now)
+	for key, due := range c.due {
+		if !due.After(now) {
+			delete(c.due, key)
+			c.workers.Go(func() { _ = c.run(key) })
+		}
 	}
 }
 
@@ -155,6 +162,10 @@ func (c *Cloud) prepare(at ref) (steps []*step) {
 	if res == nil || res.Job == nil || !res.Job.QueuedUntil.IsZero() && !c.dequeue(at) {
 		return nil
 	}
+	if c.awaitsMembers(res) {
+		c.due[at.key()] = c.opts.Now()
+		return nil
+	}
 	for _, child := range res.Job.Children {
 		steps = append(steps, c.prepare(refOf(child))...)
 	}
@@ -189,6 +200,16 @@ func (c *Cloud) remove(r ref) {
 	if r.collection == disks {
 		c.trash = append(c.trash, c.diskDir(peek[*computepb.Disk](c, r)))
 	}
+	if r.collection == networks {
+		if own := metalSubnet(peek[*computepb.Network](c, r)); own != (ref{}) {
+			c.remove(own)
+		}
+	}
+	if r.collection == groups {
+		for _, key := range c.storedKeys(r.child(resizeRequests, "")) {
+			c.remove(refOf(key))
+		}
+	}
 	delete(c.lastAddress, r.key())
 	c.store(r, nil)
 }
@@ -200,4 +221,10 @@ func (c *Cloud) underway(r ref) string {
 		return ""
 	}
 	return c.compute[operations].get(key).msg.(*computepb.Operation).GetOperationType()
+}
+
+// comesOrGoes reports whether a resource is being inserted or deleted.
+func (c *Cloud) comesOrGoes(r ref) bool {
+	verb := c.underway(r)
+	return verb == "insert" || verb == "delete"
 }

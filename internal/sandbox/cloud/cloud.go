@@ -61,6 +61,10 @@ type Cloud struct {
 	ledger ledger
 	// due holds the operations that wait for their time, by key.
 	due map[string]time.Time
+	// alarms holds when each resource that changes by itself does so next.
+	alarms map[string]time.Time
+	// chores holds the unfinished operations that Google began, or that wait for such.
+	chores map[string]bool
 	// busy maps a Compute resource to its unfinished operation.
 	busy map[string]string
 	// requests maps a project and requestId to the operation it started.
@@ -95,6 +99,8 @@ func New(opts Options) (*Cloud, error) {
 		closing:     make(chan struct{}),
 		ledger:      newLedger(),
 		due:         map[string]time.Time{},
+		alarms:      map[string]time.Time{},
+		chores:      map[string]bool{},
 		busy:        map[string]string{},
 		requests:    map[[2]string]string{},
 		finished:    make(chan struct{}),
@@ -115,7 +121,6 @@ func New(opts Options) (*Cloud, error) {
 	c.routeFilestore()
 	c.routeLustre()
 	c.routeProject()
-	c.routeConsole()
 	c.routeQuotaInfos()
 	c.routeControl()
 	c.mux.HandleFunc("/", opts.Witness.Tap("", c.serveUnknown))

@@ -16,6 +16,9 @@ const computeBase = "/compute/v1/projects/{project}"
 // follow.
 type collection struct {
 	name string
+	// within is the pattern of the resource that it lies within, if any, and ends
+	// with a slash.
+	within string
 	// kind is the singular in "compute#instance".
 	kind   string
 	levels []string
@@ -27,6 +30,8 @@ type collection struct {
 	// what does not exist.
 	keys func(ref) []string
 	load func(ref) proto.Message
+	// wrap, if set, makes the reply to a get from the resource.
+	wrap func(proto.Message) proto.Message
 
 	insert, remove mutation
 	// methods are its other writes, by the end of their pattern: "POST /stop",
@@ -44,12 +49,12 @@ func (c *Cloud) collections() []collection {
 	return []collection{
 		{
 			name: networks, kind: "network", levels: []string{global}, list: &computepb.NetworkList{},
-			load: c.showNetwork, insert: c.insertNetwork, remove: c.deleteUnused,
+			load: c.showNetwork, insert: c.insertNetwork, remove: c.deleteNetwork,
 		},
 		{
 			name: subnetworks, kind: "subnetwork", levels: []string{regional},
 			list: &computepb.SubnetworkList{}, aggregated: &computepb.SubnetworkAggregatedList{},
-			insert: c.insertSubnetwork, remove: c.deleteUnused,
+			insert: c.insertSubnetwork, remove: c.deleteSubnetwork,
 			methods: map[string]mutation{"POST /setPrivateIpGoogleAccess": c.setPrivateGoogleAccess},
 		},
 		{
@@ -72,6 +77,7 @@ func (c *Cloud) collections() []collection {
 				"POST /addAccessConfig":       c.addAccessConfig, "POST /deleteAccessConfig": c.deleteAccessConfig,
 				"POST /attachDisk": c.attachDiskLater, "POST /detachDisk": c.detachDisk,
 				"POST /start": c.startInstance, "POST /stop": c.stopInstance, "POST /reset": c.resetInstance,
+				"POST /performMaintenance": c.performMaintenance, "POST /reportHostAsFaulty": c.reportHostAsFaulty,
 			},
 			query: map[string][]string{
 				"POST /attachDisk": {"forceAttach"}, "POST /detachDisk": {"deviceName"},
@@ -80,10 +86,8 @@ func (c *Cloud) collections() []collection {
 				"POST /addAccessConfig":       {"networkInterface"}, "POST /deleteAccessConfig": {"networkInterface", "accessConfig"},
 			},
 		},
-		{
-			name: reservations, kind: "reservation", levels: []string{zonal},
-			list: &computepb.ReservationList{}, aggregated: &computepb.ReservationAggregatedList{}, load: c.showReservation,
-		},
+		profileCollection(), c.policyCollection(), c.reservationCollection(), c.blockCollection(), c.subBlockCollection(),
+		c.templateCollection(), c.groupCollection(), c.resizeCollection(),
 		{
 			name: machineTypes, kind: "machineType", levels: []string{zonal},
 			list: &computepb.MachineTypeList{}, aggregated: &computepb.MachineTypeAggregatedList{},
@@ -105,9 +109,11 @@ func (c *Cloud) routeCompute() {
 		c.addRead("POST /{name}/wait", level, operations, nil, c.waitOperation)
 	}
 	c.addWrite("POST /bulkInsert", zonal, instances, nil, c.bulkInsert)
-	c.addRead("GET /{name}/serialPort", zonal, instances, []string{"port", "start"}, c.serialPortOutput)
+	c.addRead("GET /{name}/serialPort", zonal, instances, []string{"port", "start"}, c.readConsole)
 	c.addRead("GET /family/{name}", global, images, nil, c.getImageFamily)
 	c.addRead("GET /{name}", zonal, "imageFamilyViews", nil, c.getImageFamilyView)
+	c.addRead("POST /{name}/listManagedInstances", zonal, groups, listParameters, c.listManagedInstances)
+	c.add(route{service: computeService, pattern: "GET " + computeBase + "/getXpnHost", handle: c.getXpnHost})
 	c.routeLocations()
 }
 
@@ -120,20 +126,29 @@ func (c *Cloud) routeCollection(col collection) {
 	if col.load == nil {
 		col.load = func(r ref) proto.Message { return peek[proto.Message](c, r) }
 	}
+	if col.wrap == nil {
+		col.wrap = func(m proto.Message) proto.Message { return m }
+	}
+	path := col.within + col.name
 	for _, level := range col.levels {
-		c.addRead("GET /{name}", level, col.name, nil, func(_ *call, r ref) (any, error) {
+		c.addRead("GET /{name}", level, path, col.query["GET "], func(_ *call, r ref) (any, error) {
 			if m := col.load(r); m != nil {
-				return m, nil
+				return col.wrap(m), nil
 			}
 			return nil, notFound(r.key())
 		})
-		c.addRead("GET ", level, col.name, listParameters, col.serveList)
+		c.addRead("GET ", level, path, listParameters, func(q *call, r ref) (any, error) {
+			if outer := r.outermost(); outer != r && c.stored(outer) == nil {
+				return nil, notFound(outer.key())
+			}
+			return col.serveList(q, r)
+		})
 		if col.insert != nil {
-			c.addWrite("POST ", level, col.name, nil, col.insert)
-			c.addWrite("DELETE /{name}", level, col.name, col.query["DELETE "], col.remove)
+			c.addWrite("POST ", level, path, col.query["POST "], col.insert)
+			c.addWrite("DELETE /{name}", level, path, col.query["DELETE "], col.remove)
 		}
 		for method, mutate := range col.methods {
-			c.addWrite(strings.Replace(method, " ", " /{name}", 1), level, col.name, col.query[method], mutate)
+			c.addWrite(strings.Replace(method, " ", " /{name}", 1), level, path, col.query[method], mutate)
 		}
 	}
 	if col.aggregated != nil {
@@ -167,7 +182,15 @@ func computeRoute(method, level, collection string, query []string, handle func(
 			if err != nil {
 				return nil, err
 			}
-			return handle(q, r.sibling(collection, q.PathValue("name")))
+			segments := strings.Split(collection, "/")
+			for ; len(segments) > 1; segments = segments[2:] {
+				name := q.PathValue(strings.Trim(segments[1], "{}"))
+				if err := checkName(segments[0], name); err != nil && segments[0] != blocks {
+					return nil, err
+				}
+				r = r.sibling(segments[0], name).child("", "")
+			}
+			return handle(q, r.sibling(segments[0], q.PathValue("name")))
 		},
 	}
 }

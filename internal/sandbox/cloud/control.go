@@ -9,13 +9,20 @@ import (
 // routeControl serves the routes that package control calls.
 func (c *Cloud) routeControl() {
 	add := func(method, path string, handle func(*call) (any, error), query ...string) {
-		c.add(route{service: controlService, pattern: method + " /sandbox/v1/" + path, query: query, handle: handle})
+		c.add(route{service: controlService, pattern: method + " /sandbox/v1/" + path, query: query, handle: c.settling(handle)})
 	}
 	add("GET", "info", func(*call) (any, error) {
 		return control.Info{Machines: c.opts.Machines, Instant: c.opts.Instant}, nil
 	})
 	add("POST", "quotas", command(c.setQuota))
 	add("POST", "reservations", command(c.addReservation))
+	add("POST", "reservations:remove", command(c.removeReservation))
+	add("POST", "expiries", c.expire)
+	add("POST", "maintenance", command(c.announceMaintenance))
+	add("POST", "repairTime", command(c.setRepairTime))
+	add("POST", "sharedVPCs", command(c.shareVPC))
+	add("POST", "accounts", command(c.addAccount))
+	add("POST", "loginUsers", command(c.addLoginUser))
 	add("POST", "stock", command(c.setStock))
 	add("POST", "machineTypes", command(c.addMachineType))
 	add("POST", "images", command(c.addImage))

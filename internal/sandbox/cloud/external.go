@@ -106,6 +106,9 @@ func (c *Cloud) addAccessConfig(q *call, r ref) (*change, error) {
 	if err := cmp.Or(decodeMessage(q.body, access), err, c.completeAccess(r, "resource", access)); err != nil {
 		return nil, err
 	}
+	if nic.GetNicType() == mrdma {
+		return nil, invalidField("networkInterface", nic.GetName(), "An MRDMA interface cannot have an external address.")
+	}
 	if len(nic.AccessConfigs) > 0 {
 		return nil, invalidField("resource", access.GetName(), "At most one access config is supported.")
 	}

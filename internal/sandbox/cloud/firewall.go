@@ -68,7 +68,7 @@ func trafficOf(f *computepb.Firewall) (all []traffic) {
 
 // completeFirewall checks a rule and fills in its defaults.
 func (c *Cloud) completeFirewall(r ref, f *computepb.Firewall) (claims, error) {
-	network, _, err := follow[*computepb.Network](c, r, "resource.network", cmp.Or(f.GetNetwork(), "global/networks/default"), networks)
+	network, err := c.ordinaryNetwork(r, cmp.Or(f.GetNetwork(), "global/networks/default"), "VPC firewall rules")
 	if err != nil {
 		return claims{}, err
 	}

@@ -18,6 +18,7 @@ const (
 	provisioning = "PROVISIONING"
 	staging      = "STAGING"
 	running      = "RUNNING"
+	repairing    = "REPAIRING"
 	stopping     = "STOPPING"
 	terminated   = "TERMINATED"
 )
@@ -40,7 +41,6 @@ func (c *Cloud) insertInstance(q *call, zone ref) (*change, error) {
 	return &change{target: r, verb: "insert", begin: func(p *pending) *apiError {
 		e := c.create(tpl, r.name, inst.Hostname, provisioning)
 		if e != nil && e.Status == http.StatusServiceUnavailable && patience > 0 {
-			tpl.holds = idleHolds(zone)
 			if e = c.create(tpl, r.name, inst.Hostname, queued); e == nil {
 				p.job.QueuedUntil, p.op.Status = c.opts.Now().Add(patience), computepb.Operation_PENDING.Enum()
 			}
@@ -58,7 +58,13 @@ func (c *Cloud) create(tpl *template, name string, hostname *string, status stri
 	inst := shallowCopy(tpl.instance)
 	stamp(inst, r, "instance", newID(), c.opts.Now())
 	inst.Hostname, inst.Status = hostname, &status
-	res := &resource{msg: inst, Claims: claims{Holds: tpl.holds}}
+	res := &resource{msg: inst, Claims: claims{Holds: idleHolds(r), Uses: keysOf(inst.ResourcePolicies)}}
+	if status != queued {
+		var e *apiError
+		if res.Claims.Holds, inst.ResourceStatus, e = c.place(r, inst); e != nil {
+			return e
+		}
+	}
 	if len(inst.ServiceAccounts) > 0 {
 		email := inst.ServiceAccounts[0].GetEmail()
 		id, ok := c.usableAccount(email)
@@ -71,7 +77,7 @@ func (c *Cloud) create(tpl *template, name string, hostname *string, status stri
 	if e != nil {
 		return e
 	}
-	holds := maps.Clone(tpl.holds)
+	holds := maps.Clone(res.Claims.Holds)
 	for _, disk := range newDisks {
 		for counter, n := range disk.Claims.Holds {
 			holds[counter] += n
@@ -123,46 +129,12 @@ func (c *Cloud) attachDisks(tpl *template, r ref, res *resource) (map[ref]*resou
 	return made, nil
 }
 
-func (c *Cloud) attachInterfaces(tpl *template, res *resource) *apiError {
-	inst := res.msg.(*computepb.Instance)
-	inst.NetworkInterfaces = slices.Clone(inst.NetworkInterfaces)
-	for i, subnet := range tpl.subnets {
-		nic := shallowCopy(inst.NetworkInterfaces[i])
-		if nic.GetNetworkIP() == "" {
-			addr, e := c.freeAddress(subnet)
-			if e != nil {
-				return e
-			}
-			nic.NetworkIP = &addr
-		}
-		key := attachedKey(subnet, nic.GetNetworkIP())
-		if c.ledger.inUse(key) {
-			return fail(http.StatusBadRequest, "IP_IN_USE_BY_ANOTHER_RESOURCE", "IP '%s' is already being used by another resource.", nic.GetNetworkIP())
-		}
-		if len(nic.AccessConfigs) > 0 {
-			if e := c.attachAccess(res, nic, nic.AccessConfigs[0]); e != nil {
-				return e
-			}
-		}
-		inst.NetworkInterfaces[i] = nic
-		res.Claims.Uses = append(res.Claims.Uses, keyOf(subnet.GetSelfLink()), key)
-	}
-	return nil
-}
-
 // provision takes what a stopped or queued machine needs in order to run.
 func (c *Cloud) provision(r ref) *apiError {
-	inst := peek[*computepb.Instance](c, r)
-	t, _ := c.machineType(refOf(inst.GetMachineType()).name)
-	reservation, err := c.targetReservation(r, inst, t)
-	if err != nil {
-		return fail(http.StatusBadRequest, "INVALID_USAGE", "%v", err)
-	}
-	holds := runningHolds(r, t, inst.GetScheduling().GetProvisioningModel(), reservation)
-	e := c.checkHolds(holds, c.stored(r).Claims.Holds)
-	if e == nil {
+	holds, status, e := c.place(r, peek[*computepb.Instance](c, r))
+	if e = cmp.Or(e, c.checkHolds(holds, c.stored(r).Claims.Holds)); e == nil {
 		edit(c, r, func(inst *computepb.Instance, res *resource) {
-			inst.Status, inst.StatusMessage, res.Claims.Holds = new(provisioning), nil, holds
+			inst.Status, inst.StatusMessage, inst.ResourceStatus, res.Claims.Holds = new(provisioning), nil, status, holds
 		})
 	}
 	return e
@@ -191,6 +163,11 @@ func (c *Cloud) dequeue(at ref) bool {
 func (c *Cloud) deleteInstance(_ *call, r ref) (*change, error) {
 	inst, err := ready[*computepb.Instance](c, r)
 	isQueued := peek[*computepb.Instance](c, r).GetStatus() == queued && c.underway(r) == "insert"
+	_, waits := c.due[c.busy[r.key()]]
+	isReported := waits && c.underway(r) == reportFaulty
+	if isReported {
+		inst, err = peek[*computepb.Instance](c, r), nil
+	}
 	if err != nil && !isQueued {
 		return nil, err
 	}
@@ -200,6 +177,9 @@ func (c *Cloud) deleteInstance(_ *call, r ref) (*change, error) {
 	return alteration(c, r, "delete", func(inst *computepb.Instance, _ *resource) {
 		if isQueued {
 			c.conclude(refOf(c.busy[r.key()]), fail(http.StatusConflict, "OPERATION_CANCELED_BY_USER", "The instance was deleted while it waited for capacity."))
+		}
+		if isReported {
+			c.conclude(refOf(c.busy[r.key()]), fail(http.StatusConflict, "OPERATION_CANCELED_BY_USER", "The instance was deleted before its host was reported."))
 		}
 		if inst.GetStatus() != terminated {
 			inst.Status = new(stopping)

@@ -29,6 +29,10 @@ func (g *guest) serveMetadata(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Metadata can only be read.", http.StatusMethodNotAllowed)
 		return
 	}
+	if endpoint, ok := strings.CutPrefix(r.URL.Path, "/computeMetadata/v1/oslogin/"); ok {
+		g.serveOSLogin(w, r, endpoint)
+		return
+	}
 	for name := range r.URL.Query() {
 		if name != "scopes" {
 			http.Error(w, notModelled("the metadata server's parameter "+name).Message, http.StatusBadRequest)

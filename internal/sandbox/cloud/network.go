@@ -17,6 +17,9 @@ func (c *Cloud) insertNetwork(q *call, scope ref) (*change, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := completeProfile(r, n); err != nil {
+		return nil, err
+	}
 	orDefault(&n.Mtu, 1460)
 	switch {
 	case n.AutoCreateSubnetworks == nil || n.GetIPv4Range() != "":
@@ -26,7 +29,7 @@ func (c *Cloud) insertNetwork(q *call, scope ref) (*change, error) {
 	case n.GetMtu() < 1300 || n.GetMtu() > 8896:
 		return nil, invalidField("resource.mtu", n.GetMtu(), "Must be between 1300 and 8896.")
 	}
-	if err := refuseFields(n, "networkProfile"); err != nil {
+	if err := completeULA(n); err != nil {
 		return nil, err
 	}
 	n.RoutingConfig = cmp.Or(n.RoutingConfig, &computepb.NetworkRoutingConfig{})
@@ -34,7 +37,17 @@ func (c *Cloud) insertNetwork(q *call, scope ref) (*change, error) {
 	orDefaultText(&n.NetworkFirewallPolicyEnforcementOrder, "AFTER_CLASSIC_FIREWALL")
 	n.Params, n.Subnetworks = nil, nil
 	n.SelfLinkWithId = new(r.sibling(networks, strconv.FormatUint(n.GetId(), 10)).link())
-	return c.insertion(r, n, claims{Holds: holding(r.project, global, "NETWORKS", 1)}), nil
+	if at := metalSubnet(n); at != (ref{}) && c.stored(at) != nil {
+		return nil, alreadyExists(at.key())
+	}
+	insert := c.insertion(r, n, claims{Holds: holding(r.project, global, "NETWORKS", 1)})
+	return &change{target: r, verb: "insert", begin: func(p *pending) *apiError {
+		e := insert.begin(p)
+		if e == nil {
+			c.addMetalSubnet(n)
+		}
+		return e
+	}}, nil
 }
 
 func (c *Cloud) showNetwork(r ref) proto.Message {
@@ -63,11 +76,14 @@ func usersIn[M proto.Message](c *Cloud, r ref, collection string) (users []M) {
 // instances take.
 func (c *Cloud) rangesIn(network ref) (taken []netip.Prefix) {
 	for _, subnet := range usersIn[*computepb.Subnetwork](c, network, subnetworks) {
-		taken = append(taken, netip.MustParsePrefix(subnet.GetIpCidrRange()))
+		if subnet.GetStackType() != ipv6Only {
+			taken = append(taken, netip.MustParsePrefix(subnet.GetIpCidrRange()))
+		}
 		for _, secondary := range subnet.SecondaryIpRanges {
 			taken = append(taken, netip.MustParsePrefix(secondary.GetIpCidrRange()))
 		}
 	}
+	taken = append(taken, c.peeringRanges(network)...)
 	for _, f := range c.filestoresIn(network) {
 		taken = append(taken, netip.MustParsePrefix(f.Instance.Networks[0].ReservedIpRange))
 	}
@@ -94,8 +110,11 @@ func (c *Cloud) insertSubnetwork(q *call, scope ref) (*change, error) {
 	if err != nil {
 		return nil, err
 	}
-	network, _, err := follow[*computepb.Network](c, r, "resource.network", s.GetNetwork(), networks)
+	network, n, err := c.ownNetwork(r, s.GetNetwork())
 	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(checkSubnetProfile(r, s, profileOf(n)), c.completeStack(s, n)); err != nil {
 		return nil, err
 	}
 	taken := c.rangesIn(network)
@@ -110,10 +129,6 @@ func (c *Cloud) insertSubnetwork(q *call, scope ref) (*change, error) {
 			return nil, err
 		}
 		taken = append(taken, prefix)
-	}
-	orDefaultText(&s.StackType, "IPV4_ONLY")
-	if s.GetStackType() != "IPV4_ONLY" {
-		return nil, notModelled("IPv6")
 	}
 	orDefault(&s.PrivateIpGoogleAccess, false)
 	orDefaultText(&s.PrivateIpv6GoogleAccess, "DISABLE_GOOGLE_ACCESS")
@@ -143,7 +158,7 @@ const allSubnetworks = "ALL_SUBNETWORKS_ALL_IP_RANGES"
 
 // completeRouter checks a router and fills in its defaults.
 func (c *Cloud) completeRouter(r ref, router *computepb.Router) (claims, error) {
-	network, _, err := follow[*computepb.Network](c, r, "resource.network", router.GetNetwork(), networks)
+	network, err := c.ordinaryNetwork(r, router.GetNetwork(), "Cloud Routers")
 	if err != nil {
 		return claims{}, err
 	}

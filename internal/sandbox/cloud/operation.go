@@ -50,6 +50,7 @@ func (c *Cloud) indexOperation(key string, r *resource, sign int) {
 	if sign < 0 {
 		delete(c.requests, request)
 		delete(c.due, key)
+		delete(c.chores, key)
 		if c.busy[target] == key {
 			delete(c.busy, target)
 		}
@@ -63,6 +64,9 @@ func (c *Cloud) indexOperation(key string, r *resource, sign int) {
 	}
 	if !r.Job.Due.IsZero() {
 		c.due[key] = r.Job.Due
+	}
+	if op.GetUser() == systemUser || refOf(target).collection == groups {
+		c.chores[key] = true
 	}
 	if r.Job.Failure == nil && op.GetOperationType() != bulkInsert {
 		c.busy[target] = key
@@ -105,7 +109,7 @@ func operationName(now time.Time) string {
 
 func (c *Cloud) newOperation(target ref, verb string) *pending {
 	now := c.opts.Now()
-	at := target.sibling(operations, operationName(now))
+	at := target.outermost().sibling(operations, operationName(now))
 	op := &computepb.Operation{
 		Kind: new("compute#operation"), Id: new(newID()), Name: &at.name, SelfLink: new(at.link()),
 		OperationType: &verb, TargetLink: new(target.link()), User: new("sandbox@example.com"),
@@ -125,7 +129,7 @@ func (c *Cloud) newOperation(target ref, verb string) *pending {
 }
 
 func (c *Cloud) storeOperation(p *pending, target ref) {
-	if res := c.stored(target); res != nil && (p.job.Failure == nil || p.op.GetOperationType() != "insert") {
+	if res := c.storedIfAny(target); res != nil && (p.job.Failure == nil || p.op.GetOperationType() != "insert") {
 		p.op.TargetId = new(res.msg.(interface{ GetId() uint64 }).GetId())
 	}
 	c.store(p.at, &resource{msg: p.op, Job: p.job})

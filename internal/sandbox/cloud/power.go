@@ -40,7 +40,7 @@ func (c *Cloud) stopInstance(q *call, r ref) (*change, error) {
 		return nil, invalid("VM has a Local SSD attached but an undefined value for `discardLocalSsd`.")
 	}
 	return alteration(c, r, "stop", func(inst *computepb.Instance, _ *resource) {
-		if inst.GetStatus() == running {
+		if inst.GetStatus() == running || inst.GetStatus() == repairing {
 			inst.Status = new(stopping)
 		}
 	}), nil
@@ -67,7 +67,7 @@ func (c *Cloud) powerFor(r ref, verb string) func() error {
 	case status == provisioning || status == staging:
 		edit(c, r, func(inst *computepb.Instance, _ *resource) { inst.Status = new(staging) })
 		return c.starter(inst)
-	case status == stopping:
+	case status == stopping, verb == reportFaulty, verb == maintenanceStop:
 		return stop
 	case verb == "reset":
 		start := c.starter(inst)
@@ -96,11 +96,14 @@ func (c *Cloud) finishInstance(r ref, verb string, err error) {
 		edit(c, r, func(inst *computepb.Instance, _ *resource) { inst.Status = new(running) })
 	case verb == "delete", verb == preempted && inst.GetScheduling().GetInstanceTerminationAction() == "DELETE":
 		c.removeInstance(r)
+	case verb == reportFaulty, verb == maintenanceStop:
+		c.beginRepair(r)
 	case status == stopping:
 		c.setStopped(r, nil)
 	case status == provisioning || status == staging:
 		edit(c, r, func(inst *computepb.Instance, _ *resource) {
 			inst.Status, inst.LastStartTimestamp = new(running), new(computeTime(c.opts.Now()))
+			limitRun(inst, c.opts.Now())
 		})
 	}
 }
@@ -108,7 +111,7 @@ func (c *Cloud) finishInstance(r ref, verb string, err error) {
 func (c *Cloud) setStopped(r ref, message *string) {
 	edit(c, r, func(inst *computepb.Instance, res *resource) {
 		inst.Status, inst.StatusMessage, inst.LastStopTimestamp = new(terminated), message, new(computeTime(c.opts.Now()))
-		res.Claims.Holds = idleHolds(r)
+		inst.ResourceStatus, res.Claims.Holds = nil, idleHolds(r)
 	})
 }
 
@@ -144,6 +147,7 @@ func (c *Cloud) starter(inst *computepb.Instance) func() error {
 			spec.Disks[attached.GetDeviceName()] = dir
 		}
 	}
+	c.addVolumes(&spec, inst)
 	return func() (err error) {
 		for _, dir := range dirs {
 			err = errors.Join(err, os.MkdirAll(dir, 0o755))
@@ -203,43 +207,4 @@ func (c *Cloud) stopMachines() (err error) {
 		}
 	}
 	return err
-}
-
-// consoleSize is how much of a serial port's output Google keeps.
-const consoleSize = 1 << 20
-
-func (c *Cloud) serialPortOutput(q *call, r ref) (any, error) {
-	inst := peek[*computepb.Instance](c, r)
-	port, hasPort, portErr := q.number("port")
-	start, _, startErr := q.number("start")
-	switch {
-	case portErr != nil || startErr != nil:
-		return nil, errors.Join(portErr, startErr)
-	case hasPort && (port < 1 || port > 4):
-		return nil, invalidField("port", port, "Must be between 1 and 4.")
-	case inst == nil:
-		return nil, notFound(r.key())
-	case inst.GetStatus() != running:
-		return nil, notReady(r.key())
-	}
-	dead := c.flaw(inst) == control.BrokenBoot
-	return later(func() (_ any, err error) {
-		var output []byte
-		if dead && port <= 1 {
-			output = []byte("This machine's image is broken: it does not boot.\n")
-		} else if c.opts.Runner != nil && port <= 1 {
-			if output, err = c.opts.Runner.Console(machineID(inst)); err != nil {
-				return nil, fmt.Errorf("read the console of %s: %w", r.name, err)
-			}
-		}
-		end := int64(len(output))
-		if start < 0 {
-			start += end
-		}
-		start = min(max(start, end-consoleSize, 0), end)
-		return &computepb.SerialPortOutput{
-			Kind: new("compute#serialPortOutput"), SelfLink: new(r.link() + "/serialPort"),
-			Contents: new(validText(string(output[start:]))), Start: &start, Next: &end,
-		}, nil
-	}), nil
 }

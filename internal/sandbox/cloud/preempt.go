@@ -30,11 +30,9 @@ func (c *Cloud) preempt(q *call) (any, error) {
 	case inst.GetStatus() != running:
 		return nil, invalid("the machine is %s", inst.GetStatus())
 	}
-	p := c.newOperation(r, preempted)
-	p.op.User, p.op.StatusMessage, p.job.Due = new("system"), new("Instance was preempted."), c.dueAfter(instances)
 	edit(c, r, func(inst *computepb.Instance, _ *resource) { inst.Status = new(stopping) })
-	c.storeOperation(p, r)
-	return c.hurry(p.at.key(), func() any { return peek[*computepb.Operation](c, p.at) }), nil
+	at := c.chore(r, preempted, "Instance was preempted.")
+	return c.hurry(at.key(), func() any { return peek[*computepb.Operation](c, at) }), nil
 }
 
 // locate finds the one machine that a request can mean.

@@ -26,6 +26,14 @@ const (
 	images       = "images"
 	machineTypes = "machineTypes"
 	operations   = "operations"
+
+	networkProfiles   = "networkProfiles"
+	resourcePolicies  = "resourcePolicies"
+	blocks            = "reservationBlocks"
+	subBlocks         = "reservationSubBlocks"
+	instanceTemplates = "instanceTemplates"
+	groups            = "instanceGroupManagers"
+	resizeRequests    = "resizeRequests"
 )
 
 // The levels that a Compute resource can live at.
@@ -38,7 +46,8 @@ const (
 // A ref names a Compute resource, which need not exist.
 type ref struct {
 	project string
-	// scope is "global", "regions/R" or "zones/Z".
+	// scope is "global", "regions/R" or "zones/Z". For a resource that lies
+	// within another, the path of that one follows.
 	scope            string
 	collection, name string
 }
@@ -56,7 +65,24 @@ func (r ref) level() string {
 // location returns the name of the zone or region.
 func (r ref) location() string {
 	_, location, _ := strings.Cut(r.scope, "/")
+	location, _, _ = strings.Cut(location, "/")
 	return location
+}
+
+// child names a resource that lies within r.
+func (r ref) child(collection, name string) ref {
+	return ref{r.project, r.scope + "/" + r.collection + "/" + r.name, collection, name}
+}
+
+// parent names the resource that r lies within, or is the zero ref.
+func (r ref) parent() ref { return refOf(r.scopeKey()) }
+
+// outermost returns r, or the resource of its zone that it lies within.
+func (r ref) outermost() ref {
+	if strings.Count(r.scope, "/") > 1 {
+		return r.parent().outermost()
+	}
+	return r
 }
 
 func (r ref) region() string { return regionOf(r.location()) }
@@ -75,6 +101,13 @@ func refOf(link string) ref {
 }
 
 func keyOf(link string) string { return strings.TrimPrefix(link, linkBase) }
+
+func keysOf(links []string) (keys []string) {
+	for _, link := range links {
+		keys = append(keys, keyOf(link))
+	}
+	return keys
+}
 
 var linkPattern = regexp.MustCompile(
 	`^(?:https?://[^/]+/compute/[\w-]+/|/)?(?:projects/([^/]+)/)?(global|regions/[^/]+|zones/[^/]+)/(\w+)/((?:family/)?[^/]+)$`)

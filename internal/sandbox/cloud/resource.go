@@ -20,6 +20,13 @@ type resource struct {
 	Identity *identity `json:",omitempty"`
 	// Broken is set on an image whose machines do not work.
 	Broken string `json:",omitempty"`
+	// BackAt is when a machine under repair is mended.
+	BackAt time.Time `json:",omitzero"`
+	// BlockSize is how many machines each block of a dense reservation has. With
+	// zero there is one block.
+	BlockSize int64 `json:",omitempty"`
+	// Members are a managed instance group's machines, by name.
+	Members map[string]member `json:",omitempty"`
 	// Job is set on an unfinished operation.
 	Job *job `json:",omitempty"`
 }
@@ -52,6 +59,14 @@ func (r *resource) UnmarshalBinary(data []byte) error {
 
 func (c *Cloud) stored(r ref) *resource     { return c.compute[r.collection].get(r.key()) }
 func (c *Cloud) store(r ref, res *resource) { c.compute[r.collection].put(r.key(), res) }
+
+// storedIfAny is stored for a ref whose collection may have no table.
+func (c *Cloud) storedIfAny(r ref) *resource {
+	if c.compute[r.collection] == nil {
+		return nil
+	}
+	return c.stored(r)
+}
 
 // peek returns a stored message, which must not be changed, or nil.
 func peek[M proto.Message](c *Cloud, r ref) (m M) {
@@ -107,7 +122,7 @@ func stamp(m proto.Message, r ref, kind string, id uint64, created time.Time) {
 	}
 	switch r.level() {
 	case zonal:
-		fields["zone"] = r.scopeLink()
+		fields["zone"] = r.outermost().scopeLink()
 	case regional:
 		fields["region"] = r.scopeLink()
 	}

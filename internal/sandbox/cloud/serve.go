@@ -59,7 +59,8 @@ type call struct {
 }
 
 func (q *call) writes() bool {
-	return q.Method != http.MethodGet && q.Method != http.MethodHead && !strings.HasSuffix(q.route.pattern, "/wait")
+	return q.Method != http.MethodGet && q.Method != http.MethodHead &&
+		!strings.HasSuffix(q.route.pattern, "/wait") && !strings.HasSuffix(q.route.pattern, "/listManagedInstances")
 }
 
 // flag reads a Boolean parameter, which gcloud capitalises.
@@ -123,6 +124,9 @@ func (c *Cloud) answer(q *call) (reply any, err error) {
 	}
 	if q.route.service != controlService {
 		if err := c.intercept(q); err != nil {
+			return nil, err
+		}
+		if err := c.checkEnabled(q); err != nil {
 			return nil, err
 		}
 	}

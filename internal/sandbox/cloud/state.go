@@ -27,7 +27,6 @@ type state struct {
 	tables []savable
 	lustreState
 	projectState
-	consoleState
 	// compute has a table for each stored Compute collection, keyed by ref.key.
 	compute        map[string]*table[resource]
 	buckets        *table[bucket]
@@ -38,14 +37,23 @@ type state struct {
 	machineTypes   *table[control.MachineType]
 	// limits holds the quotas and stock that were set, keyed by counter.
 	limits *table[int64]
+	// hosts maps a service project to the host project of its Shared VPC.
+	hosts *table[string]
+	// logins holds the OS Login users, keyed by project and name.
+	logins *table[control.LoginUser]
 }
 
 func (c *Cloud) makeTables() {
 	s := &c.state
 	s.compute = map[string]*table[resource]{operations: newTable(s, operations, c.indexOperation)}
 	for _, name := range []string{networks, subnetworks, routers, firewalls, addresses, disks, instances, reservations, images, commitments} {
-		s.compute[name] = newTable(s, name, func(key string, r *resource, sign int) { c.ledger.enter(key, r.Claims, sign) })
+		s.compute[name] = newTable(s, name, c.indexResource)
 	}
+	for _, name := range []string{resourcePolicies, instanceTemplates, groups, resizeRequests} {
+		s.compute[name] = newTable(s, name, c.indexResource)
+	}
+	s.hosts = newTable[string](s, "hosts", nil)
+	s.logins = newTable[control.LoginUser](s, "logins", nil)
 	s.buckets = newTable[bucket](s, "buckets", nil)
 	s.objects = newTable(s, "objects", c.indexObject)
 	s.accounts = newTable[account](s, "accounts", nil)
@@ -55,7 +63,6 @@ func (c *Cloud) makeTables() {
 	s.limits = newTable[int64](s, "limits", nil)
 	c.makeLustreTables()
 	c.makeProjectTables()
-	c.makeConsoleTables()
 }
 
 func (c *Cloud) load() (err error) {

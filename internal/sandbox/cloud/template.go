@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -18,7 +17,8 @@ type template struct {
 	newDisks []*computepb.Disk
 	// subnets has the subnetwork of each interface.
 	subnets []*computepb.Subnetwork
-	holds   map[string]int64
+	// holds is the least that each machine takes while it runs.
+	holds map[string]int64
 }
 
 // newTemplate takes over inst, checks it and fills in its defaults.
@@ -38,23 +38,20 @@ func (c *Cloud) newTemplate(zone ref, inst *computepb.Instance) (*template, erro
 	}
 	inst.Tags = newTags(inst.GetTags().GetItems())
 	err = cmp.Or(
-		refuseFields(inst, "resourcePolicies", "sourceMachineImage"), checkDescription(inst.GetDescription()),
+		refuseFields(inst, "sourceMachineImage"), checkDescription(inst.GetDescription()),
 		checkLabels(inst.Labels), checkTags("resource.tags", inst.Tags.Items), completeAccounts(zone, inst),
 		completeScheduling(inst, t), completePlatform(inst, t), completeAccelerators(zone, inst, t),
-		c.completeInterfaces(tpl), c.completeDisks(tpl, t))
+		c.completeInterfaces(tpl, t), c.completePolicies(zone, inst, t), c.completeDisks(tpl, t))
 	if err != nil {
 		return nil, err
 	}
-	reservation, err := c.targetReservation(zone, inst, t)
+	target, err := c.targetReservation(zone, inst, t)
 	if err != nil {
 		return nil, err
 	}
-	tpl.holds = runningHolds(zone, t, inst.Scheduling.GetProvisioningModel(), reservation)
-	inst.ResourceStatus = nil
-	if reservation != (ref{}) {
-		inst.ResourceStatus = &computepb.ResourceStatus{
-			ReservationConsumptionInfo: &computepb.ResourceStatusReservationConsumptionInfo{ConsumedReservation: new(reservation.key())},
-		}
+	tpl.holds, inst.ResourceStatus = runningHolds(zone, t, inst.Scheduling.GetProvisioningModel(), target.reservation), nil
+	if c.automaticReservation(zone, inst, t) != (ref{}) {
+		tpl.holds = idleHolds(zone)
 	}
 	inst.LabelFingerprint, inst.Fingerprint, inst.StartRestricted = fingerprint(inst.Labels), freshFingerprint(), new(false)
 	orDefault(&inst.CanIpForward, false)
@@ -64,6 +61,23 @@ func (c *Cloud) newTemplate(zone ref, inst *computepb.Instance) (*template, erro
 	orDefault(&inst.ShieldedInstanceConfig.EnableVtpm, true)
 	orDefault(&inst.ShieldedInstanceConfig.EnableIntegrityMonitoring, true)
 	return tpl, nil
+}
+
+// holdsOf returns the least that count machines and their new disks take.
+func (tpl *template) holdsOf(count int64) map[string]int64 {
+	holds := map[string]int64{}
+	add := func(each map[string]int64) {
+		for counter, n := range each {
+			holds[counter] += n * count
+		}
+	}
+	add(tpl.holds)
+	for _, disk := range tpl.newDisks {
+		if disk != nil {
+			add(diskHolds(tpl.zone, disk))
+		}
+	}
+	return holds
 }
 
 func newTags(items []string) *computepb.Tags {
@@ -103,85 +117,4 @@ func completeAccelerators(zone ref, inst *computepb.Instance, t machineType) err
 		}}
 	}
 	return nil
-}
-
-func (c *Cloud) completeInterfaces(tpl *template) error {
-	if len(tpl.instance.NetworkInterfaces) == 0 {
-		return invalidField("resource.networkInterfaces", "", "At least one network interface is required.")
-	}
-	for i, nic := range tpl.instance.NetworkInterfaces {
-		field := fmt.Sprintf("resource.networkInterfaces[%d]", i)
-		subnet, err := c.subnetOf(tpl.zone, field, nic)
-		if err != nil {
-			return err
-		}
-		if slices.ContainsFunc(tpl.subnets, func(other *computepb.Subnetwork) bool { return other.GetNetwork() == subnet.GetNetwork() }) {
-			return invalidField(field+".network", subnet.GetNetwork(), "Each interface must be in a different network.")
-		}
-		if err := cmp.Or(c.completeFixedAddress(tpl.zone, field+".networkIP", nic, subnet), refuseFields(nic, "aliasIpRanges", "networkAttachment")); err != nil {
-			return err
-		}
-		orDefaultText(&nic.StackType, "IPV4_ONLY")
-		if nic.GetStackType() != "IPV4_ONLY" || strings.HasSuffix(nic.GetNicType(), "RDMA") {
-			return notModelled("IPv6 and RDMA interfaces")
-		}
-		if len(nic.AccessConfigs) > 1 {
-			return invalidField(field+".accessConfigs", len(nic.AccessConfigs), "At most one access config is supported.")
-		}
-		for _, access := range nic.AccessConfigs {
-			if err := c.completeAccess(tpl.zone, field+".accessConfigs[0]", access); err != nil {
-				return err
-			}
-		}
-		nic.Kind, nic.Name, nic.Fingerprint = new("compute#networkInterface"), new(fmt.Sprintf("nic%d", i)), freshFingerprint()
-		nic.Network, nic.Subnetwork = subnet.Network, subnet.SelfLink
-		tpl.subnets = append(tpl.subnets, subnet)
-	}
-	return nil
-}
-
-func (c *Cloud) subnetOf(zone ref, field string, nic *computepb.NetworkInterface) (*computepb.Subnetwork, error) {
-	if nic.GetSubnetwork() == "" {
-		if _, _, err := follow[*computepb.Network](c, zone, field+".network", cmp.Or(nic.GetNetwork(), "global/networks/default"), networks); err != nil {
-			return nil, err
-		}
-		return nil, invalidField(field+".subnetwork", "", "Subnetwork should be specified for custom subnetmode network.")
-	}
-	r, subnet, err := follow[*computepb.Subnetwork](c, zone, field+".subnetwork", nic.GetSubnetwork(), subnetworks)
-	if err != nil {
-		return nil, err
-	}
-	if r.region() != zone.region() {
-		return nil, invalidField(field+".subnetwork", nic.GetSubnetwork(), "The subnetwork must be in the instance's region, %s.", zone.region())
-	}
-	if nic.GetNetwork() != "" {
-		network, err := zone.resolve(field+".network", nic.GetNetwork(), networks)
-		if err != nil {
-			return nil, err
-		}
-		if network.link() != subnet.GetNetwork() {
-			return nil, invalidField(field+".subnetwork", nic.GetSubnetwork(), "The subnetwork does not belong to network '%s'.", network.name)
-		}
-	}
-	return subnet, nil
-}
-
-// completeFixedAddress checks a networkIP, which may be an Address's URL.
-func (c *Cloud) completeFixedAddress(zone ref, field string, nic *computepb.NetworkInterface, subnet *computepb.Subnetwork) error {
-	if strings.Contains(nic.GetNetworkIP(), "/") {
-		_, a, err := follow[*computepb.Address](c, zone, field, nic.GetNetworkIP(), addresses)
-		if err != nil {
-			return err
-		}
-		nic.NetworkIP = a.Address
-	}
-	if nic.GetNetworkIP() == "" {
-		return nil
-	}
-	for _, key := range c.ledger.usersOf(reservedKey(subnet, nic.GetNetworkIP())) {
-		if c.busy[key] != "" {
-			return notReady(key)
-		}
-	}
-	return checkAddress(field, nic.GetNetworkIP(), subnet)
 }

@@ -41,7 +41,8 @@ func (c *Client) SetQuota(ctx context.Context, project, region, id string, limit
 	return c.call(ctx, "set quota "+id, http.MethodPost, "quotas", Quota{project, region, id, limit}, nil)
 }
 
-// AddReservation makes a reservation, or resizes the one of that name.
+// AddReservation makes a reservation, or changes the one of that name, which
+// keeps what r leaves unset.
 func (c *Client) AddReservation(ctx context.Context, r Reservation) error {
 	return c.call(ctx, "add reservation "+r.Name, http.MethodPost, "reservations", r, nil)
 }

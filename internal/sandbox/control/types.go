@@ -30,7 +30,16 @@ type Reservation struct {
 	MachineType string `json:"machineType"`
 	Count       int    `json:"count"`
 	// Dense makes it one that only reservation-bound machines can use.
+	// A type that only Google can reserve has no other kind.
 	Dense bool `json:"dense"`
+	// Automatic lets machines that name no reservation use an ordinary one.
+	Automatic bool `json:"automatic,omitempty"`
+	// SharedWith lists the other projects that may use it.
+	SharedWith []string `json:"sharedWith,omitempty"`
+	// Blocks is how many blocks a dense one is split into. The default is one.
+	Blocks int `json:"blocks,omitempty"`
+	// End is when Google deletes it. The default is never.
+	End time.Time `json:"end,omitzero"`
 }
 
 // Stock is how many unreserved machines of a type can run in a zone at once.

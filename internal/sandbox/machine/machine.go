@@ -34,6 +34,8 @@ type Spec struct {
 	// Share returns the directory behind a Filestore export, or an error if the
 	// machine's network has no such address and export.
 	Share func(address netip.Addr, export string) (dir string, err error)
+	// Volumes finds the other storage that it can mount.
+	Volumes Volumes
 }
 
 // A Runner runs machines. It is safe for concurrent use, and the cloud holds
