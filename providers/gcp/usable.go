@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
 
 	"github.com/muster-hpc/muster/providers"
@@ -59,7 +58,13 @@ func (s *survey) readImages(ctx context.Context) {
 				continue
 			}
 			found, read := s.lookups[path]
-			if !read {
+			if e.imageNeeds(schema.Pool{Image: path}) != nil {
+				// One that is still to be built is waited for, and not missed.
+				if image := s.built[last(path)]; image.GetStatus() == "READY" {
+					s.lookups[path] = imageLookup{image: image}
+				}
+				continue
+			} else if !read {
 				found.image, found.err = s.getImage(ctx, path)
 				s.lookups[path] = found
 			}
@@ -106,10 +111,9 @@ func replaces(desired, actual plan.Resource) bool {
 // unusableImage says why a machine cannot boot its image, as far as that was read.
 func (e expansion) unusableImage(path string, shape schema.Pool) string {
 	found, read := e.survey.lookups[path]
-	image := found.image
-	arch := map[string]string{"X86_64": "amd64", "ARM64": "arm64"}[image.GetArchitecture()]
+	image, arch := found.image, archOf(found.image)
 	switch state, want := image.GetDeprecated().GetState(), e.MachineTypes[shape.MachineType].Arch; {
-	case !read:
+	case !read, image == nil && e.imageNeeds(schema.Pool{Image: path}) != nil:
 	case hasStatus(found.err, http.StatusNotFound):
 		return fmt.Sprintf("image %s does not exist", path)
 	case found.err != nil:
@@ -126,47 +130,7 @@ func (e expansion) unusableImage(path string, shape schema.Pool) string {
 	return ""
 }
 
-// reservation returns the one that a shape names, or nil.
-func (e expansion) reservation(shape schema.Pool) *computepb.Reservation {
-	return e.survey.reserved[e.GCP.Zone+"/"+shape.Capacity.Reservation]
-}
-
-// unusableReservation says why a machine cannot take its reservation, as far as that was read.
-func (e expansion) unusableReservation(shape schema.Pool) string {
-	name, found := shape.Capacity.Reservation, e.reservation(shape)
-	switch holds := found.GetSpecificReservation().GetInstanceProperties().GetMachineType(); {
-	case name == "" || e.survey.reserved == nil:
-	case found == nil:
-		return e.noReservation(name)
-	case holds != "" && last(holds) != shape.MachineType:
-		return fmt.Sprintf("reservation %s holds %s machines, not %s", name, last(holds), shape.MachineType)
-	}
-	return ""
-}
-
-func (s site) noReservation(name string) string {
-	return fmt.Sprintf("project %s has no reservation %s in %s", s.GCP.Project, name, s.GCP.Zone)
-}
-
-func (s site) usesReservation() bool {
-	for _, pool := range s.Pools {
-		if pool.Capacity.Model == schema.ModelReservation {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *survey) listReservations(ctx context.Context) error {
-	if !slices.ContainsFunc(s.sites, site.usesReservation) {
-		return nil
-	}
-	s.reserved = map[string]*computepb.Reservation{}
-	const fields = "name,zone,deploymentType,specificReservation(instanceProperties(machineType))"
-	it := s.reservations.AggregatedList(maskedAggregate(ctx, "reservations", fields), &computepb.AggregatedListReservationsRequest{Project: s.project})
-	return pages(s, it.InternalFetch, &it.Response, func(scope compute.ReservationsScopedListPair) {
-		for _, r := range scope.Value.GetReservations() {
-			s.reserved[last(r.GetZone())+"/"+r.GetName()] = r
-		}
-	})
+// archOf is empty for an image that does not say.
+func archOf(image *computepb.Image) string {
+	return map[string]string{"X86_64": "amd64", "ARM64": "arm64"}[image.GetArchitecture()]
 }

@@ -3,10 +3,13 @@ package cloud
 import (
 	"cmp"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-hpc/muster/internal/sandbox/control"
 )
@@ -14,6 +17,7 @@ import (
 var publicFamilies = []control.Image{
 	{Project: "ubuntu-os-accelerator-images", Family: "ubuntu-accelerator-2404-amd64-with-nvidia-580"},
 	{Project: "ubuntu-os-accelerator-images", Family: "ubuntu-accelerator-2404-arm64-with-nvidia-580", Arch: "arm64"},
+	{Project: "ubuntu-os-accelerator-images", Family: "ubuntu-accelerator-2204-amd64-with-nvidia-570"},
 	{Project: "ubuntu-os-cloud", Family: "ubuntu-2404-lts-amd64"},
 	{Project: "ubuntu-os-cloud", Family: "ubuntu-2404-lts-arm64", Arch: "arm64"},
 	{Project: "ubuntu-os-cloud", Family: "ubuntu-2204-lts"},
@@ -57,7 +61,7 @@ func (c *Cloud) storeImage(spec control.Image, created time.Time) {
 func (c *Cloud) addImage(spec control.Image) error {
 	err := cmp.Or(checkProject(spec.Project), checkName("name", spec.Name),
 		checkName("family", cmp.Or(spec.Family, spec.Name)), oneOf("arch", spec.Arch, "amd64", "arm64"),
-		oneOf("broken", spec.Broken, control.BrokenGPU, control.BrokenBoot))
+		oneOf("broken", spec.Broken, control.BrokenGPU, control.BrokenBoot, control.BrokenBuild))
 	if err != nil {
 		return err
 	}
@@ -101,6 +105,9 @@ func (c *Cloud) findImage(from ref, field, url string) (*computepb.Image, error)
 	if image == nil {
 		return nil, notFound(r.key())
 	}
+	if at := refOf(image.GetSelfLink()); c.busy[at.key()] != "" {
+		return nil, notReady(at.key())
+	}
 	return image, nil
 }
 
@@ -115,13 +122,65 @@ func (c *Cloud) getImageFamilyView(_ *call, r ref) (any, error) {
 
 // flaw says how the image that a machine boots from is broken, if it is.
 func (c *Cloud) flaw(inst *computepb.Instance) string {
-	image := peek[*computepb.Disk](c, refOf(inst.Disks[0].GetSource())).GetSourceImage()
-	if image == "" {
-		return ""
+	return c.flawOf(peek[*computepb.Disk](c, refOf(inst.Disks[0].GetSource())))
+}
+
+func (c *Cloud) flawOf(disk *computepb.Disk) string {
+	// An image can be deleted while disks that were made from it remain.
+	if image := disk.GetSourceImage(); image != "" && c.stored(refOf(image)) != nil {
+		return c.stored(refOf(image)).Broken
 	}
-	return c.stored(refOf(image)).Broken
+	return ""
 }
 
 func (c *Cloud) imageCollection() collection {
-	return collection{name: images, kind: "image", levels: []string{global}, list: &computepb.ImageList{}}
+	return collection{
+		name: images, kind: "image", levels: []string{global}, list: &computepb.ImageList{},
+		load: c.showImage, insert: c.insertImage, remove: c.deleteUnused,
+	}
+}
+
+// insertImage makes an image of a disk. It takes the disk's description and none
+// of its files, since the sandbox's machines all boot one root file system.
+func (c *Cloud) insertImage(q *call, scope ref) (*change, error) {
+	image := &computepb.Image{}
+	r, err := c.decodeNew(q, scope, "image", image)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(refuseFields(image, "rawDisk", "sourceImage", "sourceSnapshot", "family"), checkLabels(image.Labels)); err != nil {
+		return nil, err
+	}
+	if image.GetSourceDisk() == "" {
+		return nil, required("resource.sourceDisk")
+	}
+	source, disk, err := follow[*computepb.Disk](c, r, "resource.sourceDisk", image.GetSourceDisk(), disks)
+	if err != nil {
+		return nil, err
+	}
+	for _, user := range usersIn[*computepb.Instance](c, source, instances) {
+		if user.GetStatus() != terminated {
+			return nil, inUse(source.key(), keyOf(user.GetSelfLink()))
+		}
+	}
+	image.SourceDisk, image.SourceDiskId = disk.SelfLink, new(strconv.FormatUint(disk.GetId(), 10))
+	image.DiskSizeGb, image.SourceType, image.Status = disk.SizeGb, new("RAW"), new("READY")
+	image.Architecture, image.LabelFingerprint = cmp.Or(image.Architecture, disk.Architecture), fingerprint(image.Labels)
+	image.GuestOsFeatures = slices.Concat(disk.GuestOsFeatures, image.GuestOsFeatures)
+	return &change{target: r, verb: "insert", begin: func(*pending) *apiError {
+		c.store(r, &resource{msg: image, Broken: c.flawOf(disk)})
+		return nil
+	}}, nil
+}
+
+func (c *Cloud) showImage(r ref) proto.Message {
+	image := peek[*computepb.Image](c, r)
+	if image == nil {
+		return nil
+	}
+	if status := map[string]string{"insert": "PENDING", "delete": "DELETING"}[c.underway(r)]; status != "" {
+		image = shallowCopy(image)
+		image.Status = &status
+	}
+	return image
 }
