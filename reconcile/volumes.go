@@ -67,7 +67,9 @@ func (o observation) volumes(owner *view) (volumes []plan.VolumeStatus) {
 			Name: r.Name, Cluster: owner.name, Location: r.Scope, Kind: "filestore", Type: r.Fields["tier"], Address: r.Address,
 			Created: r.Created, Protected: r.Fields["deletionProtection"] != "false", UsedBy: []string{},
 		}
-		if s.Type == "" {
+		if throughput := r.Fields["throughput"]; throughput != "" {
+			s.Kind, s.Type = "lustre", throughput
+		} else if s.Type == "" {
 			s.Kind, s.Type = "disk", r.Fields["type"]
 		}
 		s.SizeGiB, _ = strconv.ParseInt(r.Fields["sizeGiB"], 10, 64)
@@ -88,7 +90,7 @@ func (v *view) uses(volume plan.Resource, own bool) bool {
 	if v.ledger.Ended() && !v.has(plan.Machine) || v.removed() && !v.has(plan.Machine) {
 		return false
 	}
-	if own && volume.Fields["tier"] == "" {
+	if own && volume.Fields["network"] == "" {
 		return true
 	}
 	if v.orders != nil && (own || v.spec().GCP.Network != "") {

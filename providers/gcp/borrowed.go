@@ -29,7 +29,7 @@ func refuse(r *plan.Resource, format string, args ...any) {
 
 // borrowNetwork returns the VPC that gcp.network names.
 func (e expansion) borrowNetwork() plan.Resource {
-	r := plan.Resource{Ref: e.network(), Path: "gcp.network", Borrowed: true, Native: networkRecipe{e.site}}
+	r := plan.Resource{Ref: e.network(), Path: "gcp.network", Borrowed: true, Native: networkRecipe{site: e.site}}
 	if !e.survey.taken[r.Ref] {
 		e.absent(&r, "project %s has no network %s", e.GCP.Project, r.Name)
 	} else if overlap := e.overlap(); overlap != "" {
@@ -57,33 +57,6 @@ func (e expansion) overlap() string {
 	slices.Sort(others)
 	return fmt.Sprintf("gcp.cidr %s overlaps %s in network %s; choose a range that is free there",
 		e.GCP.CIDR, strings.Join(others, " and "), e.network().Name)
-}
-
-// borrowVolume returns the Filestore instance that a volume's entry names. A
-// name is unique only in its location, so the cluster's network decides.
-func (e expansion) borrowVolume(key string) plan.Resource {
-	name := e.Volumes[key].Existing
-	r := plan.Resource{Ref: e.zonal(plan.Volume, name), Path: "volumes." + key, Borrowed: true, Native: filestoreRecipe{site: e.site}}
-	named := slices.DeleteFunc(slices.Clone(e.survey.filestores), func(f plan.Resource) bool { return f.Name != name })
-	reachable := slices.DeleteFunc(slices.Clone(named), func(f plan.Resource) bool { return !e.reaches(f) })
-	switch {
-	case len(named) == 0:
-		e.absent(&r, "project %s has no Filestore instance %s", e.GCP.Project, name)
-	case len(reachable) == 0:
-		r.Ref = named[0].Ref
-		refuse(&r, "Filestore instance %s is on network %s, and the cluster is on %s; a new cluster can join it with gcp.network: %[2]q",
-			name, named[0].Fields["network"], e.network().Name)
-	case len(reachable) > 1:
-		refuse(&r, "network %s has a Filestore instance %s in both %s and %s, and muster cannot tell which is meant",
-			e.network().Name, name, last(reachable[0].Scope), last(reachable[1].Scope))
-	default:
-		r.Ref, r.Address, r.Busy = reachable[0].Ref, reachable[0].Address, reachable[0].Busy
-	}
-	return r
-}
-
-func (e expansion) reaches(filestore plan.Resource) bool {
-	return filestore.Fields["network"] == e.network().Name
 }
 
 // borrowAddress returns the external address that login.externalIP names.

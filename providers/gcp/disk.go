@@ -59,8 +59,8 @@ func (r diskRecipe) start(ctx context.Context, p *Provider, c plan.Change) (stri
 	}))
 }
 
-// labelProtection is "false" on a state disk that may be deleted. Google has no
-// protection for disks, so only muster heeds it.
+// labelProtection is "false" on a state disk or a Lustre that may be deleted.
+// Google has no protection for either, so only muster heeds it.
 const labelProtection = "muster-deletion-protection"
 
 func diskProtected(d *computepb.Disk) bool { return d.GetLabels()[labelProtection] != "false" }
@@ -109,8 +109,8 @@ type bootDisk struct {
 }
 
 func (s *survey) listDisks(ctx context.Context) error {
-	s.bootDisks = map[string]bootDisk{}
-	it := s.disks.AggregatedList(maskedAggregate(ctx, "disks", "name,id,zone,region,replicaZones,type,sizeGb,sourceImage,status,labels,creationTimestamp"),
+	s.bootDisks, s.datasetDisks = map[string]bootDisk{}, map[plan.Ref]*computepb.Disk{}
+	it := s.disks.AggregatedList(maskedAggregate(ctx, "disks", "name,id,zone,region,replicaZones,type,sizeGb,sourceImage,status,labels,creationTimestamp,accessMode"),
 		&computepb.AggregatedListDisksRequest{Project: s.project})
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.DisksScopedListPair) {
 		for _, d := range scope.Value.GetDisks() {
@@ -120,6 +120,7 @@ func (s *survey) listDisks(ctx context.Context) error {
 				disk.ReplicaZones = append(disk.ReplicaZones, last(zone))
 			}
 			s.bootDisks[link(ref, "disks")] = bootDisk{disk, partial(d.GetSourceImage())}
+			s.noteDataset(ref, d)
 			// Boot disks carry the marks too, for billing, and come and go with their machines.
 			if !strings.HasSuffix(d.GetName(), "-state") {
 				continue

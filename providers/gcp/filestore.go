@@ -3,9 +3,7 @@ package gcp
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -18,38 +16,23 @@ import (
 
 const shareName = "share"
 
-func (e expansion) expandVolumes() []plan.Resource {
-	resources := []plan.Resource{e.expandStateDisk()}
-	for _, key := range slices.Sorted(maps.Keys(e.Volumes)) {
-		volume := e.Volumes[key]
-		if volume.Existing != "" {
-			resources = append(resources, e.borrowVolume(key))
-			continue
-		}
-		r := plan.Resource{
-			Ref: e.volume(key), Path: "volumes." + key, Native: filestoreRecipe{e.site, volume},
-			// Filestore picks a range that no subnet has, so the subnet comes first.
-			Needs:   []plan.Ref{e.subnet()},
-			Fields:  filestoreFields(volume, e.network().Name),
-			Uses:    filestoreUses(e.GCP.Project, e.GCP.Region(), volume),
-			InPlace: map[string]plan.Disruption{protection: plan.None},
-		}
-		if resizable(volume.Tier, e.actualSize(r.Ref), volume.SizeGiB) {
-			r.InPlace["sizeGiB"] = plan.None
-		}
-		resources = append(resources, r)
+func (e expansion) expandFilestore(key string) plan.Resource {
+	volume := e.Volumes[key]
+	r := plan.Resource{
+		Ref: e.zonal(plan.Volume, e.Name+"-"+key), Native: filestoreRecipe{e.site, volume},
+		// Filestore picks a range that no subnet has, so the subnet comes first.
+		Needs:   []plan.Ref{e.subnet()},
+		Fields:  filestoreFields(volume, e.network().Name),
+		Uses:    filestoreUses(e.GCP.Project, e.GCP.Region(), volume),
+		InPlace: map[string]plan.Disruption{protection: plan.None},
 	}
-	return resources
-}
-
-func (e expansion) volume(key string) plan.Ref {
-	if e.Volumes[key].Existing != "" {
-		return e.borrowVolume(key).Ref
+	if volume.Tier == "REGIONAL" || volume.Tier == "ENTERPRISE" {
+		r.Ref = e.regional(plan.Volume, r.Name)
 	}
-	if tier := e.Volumes[key].Tier; tier == "REGIONAL" || tier == "ENTERPRISE" {
-		return e.regional(plan.Volume, e.Name+"-"+key)
+	if resizable(volume.Tier, e.actualSize(r.Ref), volume.SizeGiB) {
+		r.InPlace["sizeGiB"] = plan.None
 	}
-	return e.zonal(plan.Volume, e.Name+"-"+key)
+	return r
 }
 
 // largeBandGiB divides the zonal and regional tiers into two bands, each with
@@ -94,7 +77,11 @@ func (r filestoreRecipe) start(ctx context.Context, p *Provider, c plan.Change) 
 			mask = append(mask, map[string]string{"sizeGiB": "file_shares", protection: "deletion_protection_enabled"}[field.Name])
 		}
 		// The whole share is replaced, so it keeps any export options set by hand.
-		share := *c.Actual.Native.(observedFilestore).share
+		actual, ok := c.Actual.Native.(observedFilestore)
+		if !ok {
+			return "", errSucceeded
+		}
+		share := *actual.share
 		share.CapacityGb = r.volume.SizeGiB
 		instance.FileShares[0] = &share
 		op, err = p.filestore.Projects.Locations.Instances.Patch(parent+"/instances/"+c.Name, instance).
@@ -102,6 +89,10 @@ func (r filestoreRecipe) start(ctx context.Context, p *Provider, c plan.Change) 
 	} else {
 		instance.Tier, instance.Labels = r.volume.Tier, r.marks()
 		instance.Networks = []*file.NetworkConfig{{Network: r.network().Name, Modes: []string{"MODE_IPV4"}}}
+		if r.GCP.HostProject != "" {
+			// A service project cannot peer the host's network itself.
+			instance.Networks[0].Network, instance.Networks[0].ConnectMode = link(r.network(), "networks"), "PRIVATE_SERVICE_ACCESS"
+		}
 		op, err = p.filestore.Projects.Locations.Instances.Create(parent, instance).InstanceId(c.Name).Context(ctx).Do()
 		if hasStatus(err, http.StatusConflict) {
 			// Filestore takes no request ID, so a repeat meets its own instance.
@@ -150,12 +141,17 @@ func (p *Provider) pollFilestore(ctx context.Context, name string) (done bool, o
 	if err != nil || op.Error == nil {
 		return err == nil && op.Done, nil, err
 	}
-	code := codes.Code(op.Error.Code)
-	f := failure{status: http.StatusServiceUnavailable, reason: code.String(), message: op.Error.Message}
+	return true, statusFailure(op.Error.Code, op.Error.Message), nil
+}
+
+// statusFailure reads the error of an operation outside Compute.
+func statusFailure(number int64, message string) error {
+	code := codes.Code(number)
+	f := failure{status: http.StatusServiceUnavailable, reason: code.String(), message: message}
 	if code == codes.InvalidArgument || code == codes.FailedPrecondition || code == codes.PermissionDenied || code == codes.OutOfRange {
 		f.status = http.StatusBadRequest
 	}
-	return true, f, nil
+	return f
 }
 
 // observedFilestore is the Native of an actual Filestore instance.
@@ -178,7 +174,9 @@ func (s *survey) listFilestores(ctx context.Context) error {
 		})
 	if err != nil && apiDisabled(err) {
 		// A project that wants no volumes need not enable the API, and then has none.
-		s.fail(fmt.Errorf("list the Filestore instances of project %s: %w", s.project, explain(err)), func(c site) bool { return len(c.Volumes) > 0 })
+		s.fail(fmt.Errorf("list the Filestore instances of project %s: %w", s.project, explain(err)), func(c site) bool {
+			return c.hasVolume(func(v schema.Volume) bool { return kindOf(v) == schema.VolumeFilestore && inCloud(v) })
+		})
 		return nil
 	}
 	return err

@@ -141,8 +141,8 @@ func (f *faults) mounts(orders *wire.Orders) {
 			f.require(mount.Source == "", "mount %q has both a source and the head", dir)
 			continue
 		}
-		address, export, _ := strings.Cut(mount.Source, ":")
-		f.require(isIPv4(address) && (export == "/" || plainPath.MatchString(export)), "mount %q: %q is not ADDRESS:/EXPORT", dir, mount.Source)
+		err := mount.CheckSource()
+		f.require(err == nil, "mount %q: %v", dir, err)
 	}
 }
 

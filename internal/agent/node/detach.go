@@ -16,20 +16,43 @@ import (
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
-// sources returns what this machine should mount on each directory.
+// mounts returns what this machine should mount on each directory. On the head,
+// the source of what it shares is a directory.
+func (m *machine) mounts(a *link.Assignment) map[string]wire.Mount {
+	mounts := map[string]wire.Mount{}
+	for dir, mount := range a.Mounts {
+		forWorkers := len(mount.Pools) > 0 || mount.Type == wire.MountDisk || mount.Type == wire.MountScratch
+		switch {
+		case forWorkers && m.Role != wire.RoleWorker, len(mount.Pools) > 0 && !slices.Contains(mount.Pools, a.Pool):
+			continue
+		case mount.Type == wire.MountBucket && m.Role == wire.RoleHead:
+			continue // The head's account reaches the mailbox and no other bucket.
+		case mount.FromHead && m.Role == wire.RoleHead:
+			mount.Source = shareOf(dir)
+		case mount.FromHead:
+			mount.Source = m.HeadAddress + ":" + shareOf(dir)
+		}
+		mounts[dir] = mount
+	}
+	return mounts
+}
+
+// sources is mounts in the words of the ledger.
 func (m *machine) sources(a *link.Assignment) map[string]string {
 	sources := map[string]string{}
-	for dir, mount := range a.Mounts {
-		switch {
-		case !mount.FromHead:
-			sources[dir] = mount.Source
-		case m.Role == wire.RoleHead:
-			sources[dir] = shareOf(dir)
-		default:
-			sources[dir] = m.HeadAddress + ":" + shareOf(dir)
-		}
+	for dir, mount := range m.mounts(a) {
+		sources[dir] = sourceOf(mount)
 	}
 	return sources
+}
+
+// sourceOf differs for two mounts exactly when one cannot serve as the other.
+func sourceOf(mount wire.Mount) string {
+	source := strings.TrimSpace(string(mount.Type) + " " + mount.Source)
+	if mount.ReadOnly {
+		source += " (read-only)"
+	}
+	return source
 }
 
 // stale returns the mounts that must be taken off, the deepest first: those with

@@ -25,7 +25,6 @@ const (
 	// mountLedger maps each directory that muster mounted on to the source. It
 	// is written before the mount, and like the mounts it ends with the boot.
 	mountLedger = host.RunDir + "/mounts.json"
-	nfsOptions  = "hard,nosuid,nodev,retry=0"
 )
 
 // convergeStorage takes no mount off while held says why not.
@@ -37,11 +36,11 @@ func (m *machine) convergeStorage(ctx context.Context, a *link.Assignment, accou
 			headErr = errors.Join(headErr, harmless{err})
 		}
 	}
-	sources := m.sources(a)
-	mounted, err := convergeMounts(ctx, sources, held)
-	err = errors.Join(headErr, err)
+	mounts, sources := m.mounts(a), m.sources(a)
+	mounted, err := convergeMounts(ctx, sources, held, func(dir string) error { return m.attach(ctx, dir, mounts[dir]) })
+	err = errors.Join(headErr, err, openScratch(mounts, a.Mounts, mounted))
 	if m.Role == wire.RoleHead {
-		if openErr := openVolumes(sources, mounted); openErr != nil {
+		if openErr := openVolumes(mounts, a.Mounts, mounted); openErr != nil {
 			err = errors.Join(err, harmless{openErr})
 		}
 	}
@@ -60,7 +59,7 @@ func (m *machine) convergeStorage(ctx context.Context, a *link.Assignment, accou
 }
 
 // convergeMounts returns what is mounted where, as read back.
-func convergeMounts(ctx context.Context, want map[string]string, held error) (map[string]string, error) {
+func convergeMounts(ctx context.Context, want map[string]string, held error, attach func(dir string) error) (map[string]string, error) {
 	have, err := host.Load[map[string]string](mountLedger)
 	if err != nil {
 		return nil, err
@@ -92,7 +91,7 @@ func convergeMounts(ctx context.Context, want map[string]string, held error) (ma
 		below := func(parent string) bool { return strings.HasPrefix(dir, parent+"/") }
 		above := func(child string) bool { return strings.HasPrefix(child, dir+"/") }
 		if have[dir] == "" && !slices.ContainsFunc(missing, below) && !slices.ContainsFunc(slices.Collect(maps.Keys(have)), above) {
-			if mountErr := mount(ctx, dir, want[dir], have); mountErr != nil {
+			if mountErr := mount(dir, want[dir], have, attach); mountErr != nil {
 				delete(have, dir)
 				err = errors.Join(err, fmt.Errorf("mount %s on %s: %w", want[dir], dir, mountErr))
 			}
@@ -121,7 +120,7 @@ func unmount(ctx context.Context, dir string) error {
 	return err
 }
 
-func mount(ctx context.Context, dir, source string, ledger map[string]string) error {
+func mount(dir, source string, ledger map[string]string, attach func(dir string) error) error {
 	if mounted, err := host.Mounted(dir); mounted || err != nil {
 		return errors.Join(errors.New("something that muster did not mount is already there"), err)
 	}
@@ -138,17 +137,25 @@ func mount(ctx context.Context, dir, source string, ledger map[string]string) er
 	if err := host.Save(mountLedger, ledger); err != nil {
 		return err
 	}
-	var err error
-	if filepath.IsAbs(source) {
-		err = syscall.Mount(source, dir, "", syscall.MS_BIND, "")
-	} else {
-		_, err = host.Run(ctx, 2*time.Minute, "mount", "-t", "nfs", "-o", nfsOptions, source, dir)
-	}
+	err := attach(dir)
 	if mounted, _ := host.Mounted(dir); mounted {
 		return nil
 	}
 	if err == nil {
 		err = errors.New("mount succeeded, and nothing is there")
+	}
+	return err
+}
+
+// attach makes the call that mounts.
+func (m *machine) attach(ctx context.Context, dir string, mount wire.Mount) error {
+	if mount.FromHead && m.Role == wire.RoleHead {
+		return syscall.Mount(mount.Source, dir, "", syscall.MS_BIND, "")
+	}
+	// The storage task reports that it is still mounting.
+	args, err := prepare(ctx, mount, func(what string) { m.Log.Info(what) })
+	if err == nil {
+		_, err = host.Run(ctx, 2*time.Minute, slices.Concat([]string{"mount"}, args, []string{dir})...)
 	}
 	return err
 }

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // seenVolumes lists the sources that the head has looked at. It is on the state
@@ -23,28 +24,44 @@ const seenVolumes = host.StateDir + "/private/volumes.json"
 
 // openVolumes lets every user write to each volume that is new, as they can to
 // /tmp. It looks at a volume once, when that is first mounted.
-func openVolumes(sources, mounted map[string]string) error {
+func openVolumes(mounts, all map[string]wire.Mount, mounted map[string]string) error {
 	seen, err := host.Load[[]string](seenVolumes)
 	if err != nil {
 		return err
 	}
-	dirs := slices.Sorted(maps.Keys(sources))
-	for _, dir := range dirs {
-		if mounted[dir] != sources[dir] || slices.Contains(seen, sources[dir]) {
+	for _, dir := range slices.Sorted(maps.Keys(mounts)) {
+		source := sourceOf(mounts[dir])
+		if mounted[dir] != source || mounts[dir].ReadOnly || slices.Contains(seen, source) {
 			continue
 		}
-		// Nothing is mounted below a directory that users can change.
-		parent := slices.ContainsFunc(dirs, func(other string) bool { return strings.HasPrefix(other, dir+"/") })
-		if dir != homeRoot && !parent {
+		if mayOpen(dir, all) {
 			if openErr := openIfNew(dir); openErr != nil {
 				err = errors.Join(err, fmt.Errorf("let users write to %s: %w", dir, openErr))
 				continue
 			}
 		}
-		seen = append(seen, sources[dir])
+		seen = append(seen, source)
 		err = errors.Join(err, host.Save(seenVolumes, seen))
 	}
 	return err
+}
+
+// mayOpen takes the mounts of the whole cluster, since no machine mounts anything
+// below a directory that users can change.
+func mayOpen(dir string, all map[string]wire.Mount) bool {
+	return dir != homeRoot && !slices.ContainsFunc(slices.Collect(maps.Keys(all)), func(other string) bool { return strings.HasPrefix(other, dir+"/") })
+}
+
+// openScratch is openVolumes for a worker's own Local SSD.
+func openScratch(mounts, all map[string]wire.Mount, mounted map[string]string) error {
+	for dir, mount := range mounts {
+		if mount.Type == wire.MountScratch && mounted[dir] == sourceOf(mount) && mayOpen(dir, all) {
+			if err := openIfNew(dir); err != nil {
+				return fmt.Errorf("let users write to %s: %w", dir, err)
+			}
+		}
+	}
+	return nil
 }
 
 // openIfNew leaves alone a volume that anyone has written to, or given another

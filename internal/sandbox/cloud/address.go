@@ -60,7 +60,9 @@ func (c *Cloud) insertAddress(q *call, scope ref) (*change, error) {
 	orDefaultText(&a.NetworkTier, "PREMIUM")
 	orDefaultText(&a.AddressType, "EXTERNAL")
 	reserve := c.reserveInternal
-	if a.GetAddressType() == "EXTERNAL" {
+	if r.level() == global {
+		reserve = c.reserveRange
+	} else if a.GetAddressType() == "EXTERNAL" {
 		reserve = c.reserveExternal
 	}
 	begin, err := reserve(r, a)
@@ -86,6 +88,9 @@ func (c *Cloud) reserveInternal(r ref, a *computepb.Address) (func(*pending) *ap
 	}
 	subnetRef, subnet, err := follow[*computepb.Subnetwork](c, r, "resource.subnetwork", a.GetSubnetwork(), subnetworks)
 	if err != nil {
+		return nil, err
+	}
+	if err := c.checkUsable(r, "resource.subnetwork", subnetRef, subnet); err != nil {
 		return nil, err
 	}
 	if subnetRef.scope != r.scope {
@@ -116,6 +121,9 @@ func (c *Cloud) reserveInternal(r ref, a *computepb.Address) (func(*pending) *ap
 }
 
 func (c *Cloud) addressUsers(a *computepb.Address) []string {
+	if a.GetPurpose() == "VPC_PEERING" {
+		return nil
+	}
 	if a.GetAddressType() == "EXTERNAL" {
 		return c.ledger.usersOf(externalAttached(a.GetAddress()))
 	}
@@ -157,7 +165,7 @@ func (c *Cloud) deleteAddress(q *call, r ref) (*change, error) {
 
 func (c *Cloud) addressCollection() collection {
 	return collection{
-		name: addresses, kind: "address", levels: []string{regional},
+		name: addresses, kind: "address", levels: []string{global, regional},
 		list: &computepb.AddressList{}, aggregated: &computepb.AddressAggregatedList{},
 		load: c.showAddress, insert: c.insertAddress, remove: c.deleteAddress,
 		methods: map[string]mutation{"POST /setLabels": c.setLabels},

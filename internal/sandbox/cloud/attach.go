@@ -9,7 +9,11 @@ import (
 	"cloud.google.com/go/compute/apiv1/computepb"
 )
 
-const scratch = "SCRATCH"
+const (
+	scratch      = "SCRATCH"
+	readOnlyMode = "READ_ONLY"
+	readOnlyMany = "READ_ONLY_MANY"
+)
 
 // completeDisks checks a template's disks, and adds the Local SSD that its
 // machine type comes with.
@@ -82,6 +86,15 @@ func (c *Cloud) diskFor(zone ref, field string, attached *computepb.AttachedDisk
 		if r.scopeKey() != zone.scopeKey() {
 			return nil, invalidField(field+".source", attached.GetSource(), "The disk must be in the instance's project and zone.")
 		}
+		if disk.GetAccessMode() == readOnlyMany {
+			if attached.GetMode() != readOnlyMode || attached.GetAutoDelete() {
+				return nil, invalidField(field+".mode", attached.GetMode(), "A disk in %s mode is attached %s, and not deleted with its instance.", readOnlyMany, readOnlyMode)
+			}
+			return disk, nil
+		}
+		if attached.GetMode() == readOnlyMode && disk.GetAccessMode() != "" {
+			return nil, invalidField(field+".mode", readOnlyMode, "A Hyperdisk is attached read-only only in %s mode.", readOnlyMany)
+		}
 		if users := c.ledger.usersOf(r.key()); len(users) > 0 {
 			return nil, inUse(r.key(), users[0])
 		}
@@ -117,6 +130,56 @@ func checkDiskFits(disk *computepb.Disk, boot bool, t machineType) error {
 	return nil
 }
 
-func (c *Cloud) attachDiskLater(*call, ref) (*change, error) { return nil, nil }
+func (c *Cloud) attachDiskLater(q *call, r ref) (*change, error) {
+	attached := &computepb.AttachedDisk{}
+	inst, err := ready[*computepb.Instance](c, r)
+	if err := cmp.Or(decodeMessage(q.body, attached), err); err != nil {
+		return nil, err
+	}
+	if attached.InitializeParams != nil || attached.GetBoot() || attached.GetType() == scratch {
+		return nil, invalidField("resource.source", attached.GetSource(), "Only an existing disk can be attached, and not for booting.")
+	}
+	t, _ := c.machineType(refOf(inst.GetMachineType()).name)
+	disk, err := c.diskFor(r, "resource", attached, t)
+	if err != nil {
+		return nil, err
+	}
+	index := inst.Disks[len(inst.Disks)-1].GetIndex() + 1
+	orDefaultText(&attached.DeviceName, fmt.Sprintf("persistent-disk-%d", index))
+	if slices.ContainsFunc(inst.Disks, func(d *computepb.AttachedDisk) bool {
+		return d.GetDeviceName() == attached.GetDeviceName() || d.GetSource() == disk.GetSelfLink()
+	}) {
+		return nil, invalidField("resource", attached.GetDeviceName(), "The disk or its device name is attached already.")
+	}
+	if err := cmp.Or(checkName("resource.deviceName", attached.GetDeviceName()), checkDiskFits(disk, false, t)); err != nil {
+		return nil, err
+	}
+	orDefault(&attached.AutoDelete, false)
+	orDefaultText(&attached.Mode, "READ_WRITE")
+	attached.Kind, attached.Index, attached.Type, attached.Boot = new("compute#attachedDisk"), &index, new("PERSISTENT"), new(false)
+	attached.Source, attached.DiskSizeGb, attached.Interface = disk.SelfLink, disk.SizeGb, inst.Disks[0].Interface
+	return alteration(c, r, "attachDisk", func(inst *computepb.Instance, res *resource) {
+		inst.Disks = append(slices.Clone(inst.Disks), attached)
+		res.Claims.Uses = append(slices.Clone(res.Claims.Uses), keyOf(disk.GetSelfLink()))
+	}), nil
+}
 
-func (c *Cloud) detachDisk(*call, ref) (*change, error) { return nil, nil }
+func (c *Cloud) detachDisk(q *call, r ref) (*change, error) {
+	inst, err := ready[*computepb.Instance](c, r)
+	if err != nil {
+		return nil, err
+	}
+	device := q.query.Get("deviceName")
+	i := slices.IndexFunc(inst.Disks, func(d *computepb.AttachedDisk) bool { return d.GetDeviceName() == device })
+	switch {
+	case i < 0:
+		return nil, invalidField("deviceName", device, "No attached disk found with that device name.")
+	case inst.Disks[i].GetBoot() || inst.Disks[i].GetType() == scratch:
+		return nil, notModelled("detaching a boot disk or Local SSD")
+	}
+	key := keyOf(inst.Disks[i].GetSource())
+	return alteration(c, r, "detachDisk", func(inst *computepb.Instance, res *resource) {
+		inst.Disks = slices.Delete(slices.Clone(inst.Disks), i, i+1)
+		res.Claims.Uses = slices.DeleteFunc(slices.Clone(res.Claims.Uses), func(used string) bool { return used == key })
+	}), nil
+}

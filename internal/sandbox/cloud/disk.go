@@ -95,7 +95,31 @@ func (c *Cloud) completeDisk(field string, r ref, d *computepb.Disk) error {
 		orDefaultText(&d.AccessMode, "READ_WRITE_SINGLE")
 	}
 	d.LabelFingerprint, d.Params = fingerprint(d.Labels), nil
-	return checkLabels(d.Labels)
+	return cmp.Or(checkAccessMode(d), checkLabels(d.Labels))
+}
+
+func checkAccessMode(d *computepb.Disk) error {
+	if d.GetAccessMode() == readOnlyMany && typeOfDisk(d) != hyperdiskML {
+		return invalidField("resource.accessMode", readOnlyMany, "Only a %s disk has that mode.", hyperdiskML)
+	}
+	return nil
+}
+
+// updateDisk makes a Hyperdisk ML that has been filled read-only, for good.
+func (c *Cloud) updateDisk(q *call, r ref) (*change, error) {
+	req := &computepb.Disk{}
+	old, err := ready[*computepb.Disk](c, r)
+	if err := cmp.Or(decodeMessage(q.body, req), err); err != nil {
+		return nil, err
+	}
+	if cmp.Or(q.query.Get("paths"), q.query.Get("updateMask")) != "accessMode" || req.GetAccessMode() != readOnlyMany {
+		return nil, notModelled("updates of a disk other than of accessMode to " + readOnlyMany)
+	}
+	if users := c.ledger.usersOf(r.key()); len(users) > 0 {
+		return nil, inUse(r.key(), users[0])
+	}
+	req.Type = old.Type
+	return alteration(c, r, "update", func(d *computepb.Disk, _ *resource) { d.AccessMode = req.AccessMode }), checkAccessMode(req)
 }
 
 func (c *Cloud) insertDisk(q *call, scope ref) (*change, error) {
@@ -172,6 +196,7 @@ func (c *Cloud) diskCollection() collection {
 		name: disks, kind: "disk", levels: []string{zonal},
 		list: &computepb.DiskList{}, aggregated: &computepb.DiskAggregatedList{},
 		load: c.showDisk, insert: c.insertDisk, remove: c.deleteUnused,
-		methods: map[string]mutation{"POST /resize": c.resizeDisk, "POST /setLabels": c.setLabels},
+		methods: map[string]mutation{"POST /resize": c.resizeDisk, "POST /setLabels": c.setLabels, "PATCH ": c.updateDisk},
+		query:   map[string][]string{"PATCH ": {"paths", "updateMask"}},
 	}
 }

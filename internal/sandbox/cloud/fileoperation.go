@@ -2,14 +2,23 @@ package cloud
 
 import (
 	"encoding/json"
+	"net/http"
+	"strings"
 	"time"
 
+	"cloud.google.com/go/lustre/apiv1/lustrepb"
 	file "google.golang.org/api/file/v1"
 	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
-// A fileOperation is a Filestore operation, keyed by its full name.
+// A fileOperation is a long-running operation of Filestore, keyed by its full
+// name, or of Managed Lustre or Service Networking, whose keys have a prefix.
 type fileOperation struct {
+	RequestID    string `json:",omitempty"`
 	Verb, Target string
 	Created, Due time.Time
 	Done         bool
@@ -17,6 +26,8 @@ type fileOperation struct {
 	Failure string `json:",omitempty"`
 	// Result is the instance as it was left.
 	Result *file.Instance `json:",omitempty"`
+	// Response is the other services' Result.
+	Response json.RawMessage `json:",omitempty"`
 }
 
 func (c *Cloud) indexFileOperation(key string, op *fileOperation, sign int) {
@@ -34,14 +45,33 @@ func (c *Cloud) indexFileOperation(key string, op *fileOperation, sign int) {
 
 // operateOnFilestore stores an instance as the operation's start leaves it.
 func (c *Cloud) operateOnFilestore(q *call, verb string, f filestore) any {
-	now := c.opts.Now()
-	key := q.fileName(operations, operationName(now))
-	op := &fileOperation{Verb: verb, Target: f.Instance.Name, Created: now, Due: c.dueAfter(instances), Failure: q.harm.operationError}
+	name := f.Instance.Name
+	return c.startFileOperation(q, q.fileName(operations, operationName(c.opts.Now())), verb, name, func() { c.filestores.put(name, &f) })
+}
+
+// startFileOperation calls begin unless the operation is going to fail.
+func (c *Cloud) startFileOperation(q *call, key, verb, target string, begin func()) any {
+	op := &fileOperation{
+		RequestID: q.query.Get("requestId"), Verb: verb, Target: target,
+		Created: c.opts.Now(), Due: c.dueAfter(instances), Failure: q.harm.operationError,
+	}
 	if op.Failure == "" {
-		c.filestores.put(op.Target, &f)
+		begin()
 	}
 	c.fileOperations.put(key, op)
 	return c.hurry(key, func() any { return c.showFileOperation(key) })
+}
+
+// busyWith returns the verb of a target's unfinished operation, or "".
+func (c *Cloud) busyWith(target string) string {
+	if op := c.fileOperations.get(c.busy[target]); op != nil {
+		return op.Verb
+	}
+	return ""
+}
+
+func anotherInProgress(name string) *apiError {
+	return refuse(http.StatusConflict, "aborted", "Unable to queue the operation: '%s' has another in progress.", name).withRPC("ABORTED")
 }
 
 func (c *Cloud) finishFileOperation(key string, op *fileOperation) {
@@ -49,6 +79,10 @@ func (c *Cloud) finishFileOperation(key string, op *fileOperation) {
 	done.Done = true
 	switch f := c.filestores.get(op.Target); {
 	case op.Failure != "":
+	case strings.HasPrefix(key, lustrePrefix):
+		done.Response = c.finishLustre(op)
+	case strings.HasPrefix(key, peeringPrefix):
+		done.Response = c.finishConnection(op)
 	case op.Verb == "delete":
 		c.filestores.put(op.Target, nil)
 		c.trash = append(c.trash, c.path(sharesDir, f.ID))
@@ -68,6 +102,15 @@ func packed(typeName string, v any) []byte {
 	return data
 }
 
+// packedMessage is packed for a protobuf message.
+func packedMessage(m proto.Message) []byte {
+	wrapped, _ := anypb.New(m) // The sandbox's messages always marshal.
+	data, _ := protojson.Marshal(wrapped)
+	return data
+}
+
+// showFileOperation uses Filestore's type for google.longrunning.Operation,
+// which the three services share.
 func (c *Cloud) showFileOperation(key string) *file.Operation {
 	op := c.fileOperations.get(key)
 	shown := &file.Operation{Name: key, Done: op.Done, ForceSendFields: []string{"Done"}}
@@ -75,7 +118,13 @@ func (c *Cloud) showFileOperation(key string) *file.Operation {
 	if op.Done {
 		metadata.EndTime = utcTime(op.Due)
 	}
-	shown.Metadata = packed("google.cloud.common.OperationMetadata", metadata)
+	if name, ok := strings.CutPrefix(key, lustrePrefix); ok {
+		shown.Name, shown.Metadata = name, packedMessage(&lustrepb.OperationMetadata{
+			ApiVersion: "v1", Verb: op.Verb, Target: strings.TrimPrefix(op.Target, lustrePrefix), CreateTime: timestamppb.New(op.Created),
+		})
+	} else if shown.Name, ok = strings.CutPrefix(key, peeringPrefix); !ok {
+		shown.Metadata = packed("google.cloud.common.OperationMetadata", metadata)
+	}
 	switch {
 	case !op.Done:
 	case op.Failure != "":
@@ -84,6 +133,8 @@ func (c *Cloud) showFileOperation(key string) *file.Operation {
 			number = int32(code.Code_INTERNAL)
 		}
 		shown.Error = &file.Status{Code: int64(number), Message: injectedFailure(op.Failure).Message}
+	case op.Response != nil:
+		shown.Response = []byte(op.Response)
 	case op.Result != nil:
 		shown.Response = packed("google.cloud.filestore.v1.Instance", op.Result)
 	default:
@@ -93,7 +144,10 @@ func (c *Cloud) showFileOperation(key string) *file.Operation {
 }
 
 func (c *Cloud) getFileOperation(q *call) (any, error) {
-	key := q.fileName(operations, q.PathValue("name"))
+	return c.findFileOperation(q.fileName(operations, q.PathValue("name")))
+}
+
+func (c *Cloud) findFileOperation(key string) (any, error) {
 	if c.fileOperations.get(key) == nil {
 		return nil, notFound(key)
 	}

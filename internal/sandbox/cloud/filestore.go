@@ -68,7 +68,7 @@ func (c *Cloud) createFilestore(q *call) (any, error) {
 	if c.filestores.get(name) != nil {
 		return nil, refuse(http.StatusConflict, "alreadyExists", "Resource '%s' already exists", name)
 	}
-	network, err := c.connectFilestore(project, inst)
+	uses, err := c.connectFilestore(project, inst)
 	holds := fileHolds(name, inst)
 	if err := cmp.Or(err, c.checkFileQuota(holds, nil)); err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (c *Cloud) createFilestore(q *call) (any, error) {
 	inst.Name, inst.State, inst.CreateTime, inst.Protocol = name, "CREATING", utcTime(c.opts.Now()), cmp.Or(inst.Protocol, "NFS_V3")
 	inst.MinCapacityGb, inst.MaxCapacityGb, inst.CapacityStepSizeGb = b.least, b.most, b.step
 	return c.operateOnFilestore(q, "create", filestore{
-		ID: strconv.FormatUint(newID(), 10), Instance: inst, Claims: claims{Holds: holds, Uses: []string{network.key()}},
+		ID: strconv.FormatUint(newID(), 10), Instance: inst, Claims: claims{Holds: holds, Uses: uses},
 	}), nil
 }
 
@@ -116,7 +116,7 @@ func (c *Cloud) idleFilestore(q *call) (filestore, error) {
 		return filestore{}, err
 	}
 	if c.busy[f.Instance.Name] != "" {
-		return filestore{}, refuse(http.StatusConflict, "aborted", "Unable to queue the operation: '%s' has another in progress.", f.Instance.Name).withRPC("ABORTED")
+		return filestore{}, anotherInProgress(f.Instance.Name)
 	}
 	return filestore{ID: f.ID, Instance: new(*f.Instance), Claims: f.Claims}, nil
 }

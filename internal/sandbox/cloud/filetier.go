@@ -79,17 +79,17 @@ func checkFilestore(inst *file.Instance, location string) error {
 		return invalidField("fileShares.name", share.Name, "It starts with a letter and has lowercase letters, digits and underscores: at most 16 on a basic tier, and 63 on others.")
 	case share.SourceBackup != "" || inst.Replication != nil:
 		return notModelled("Filestore backups and replication")
-	case strings.HasPrefix(network.ConnectMode, "PRIVATE_SERVICE_"):
+	case network.ConnectMode == "PRIVATE_SERVICE_CONNECT":
 		return notModelled(network.ConnectMode)
 	case len(network.Modes) > 1 || len(network.Modes) == 1 && network.Modes[0] != "MODE_IPV4":
 		return invalidField("networks.modes", network.Modes, "It must be MODE_IPV4.")
 	}
 	return cmp.Or(t.bandFor(share.CapacityGb).check(share.CapacityGb), checkLabels(inst.Labels), checkDescription(inst.Description),
-		oneOf("networks.connectMode", network.ConnectMode, "DIRECT_PEERING"), oneOf("protocol", inst.Protocol, "NFS_V3", "NFS_V4_1"))
+		oneOf("networks.connectMode", network.ConnectMode, "DIRECT_PEERING", "PRIVATE_SERVICE_ACCESS"), oneOf("protocol", inst.Protocol, "NFS_V3", "NFS_V4_1"))
 }
 
-// connectFilestore gives an instance its addresses, and returns its network.
-func (c *Cloud) connectFilestore(project string, inst *file.Instance) (ref, error) {
+// connectFilestore gives an instance its addresses, and returns what it uses.
+func (c *Cloud) connectFilestore(project string, inst *file.Instance) (uses []string, err error) {
 	config, bits := inst.Networks[0], tiers[inst.Tier].rangeBits
 	url := config.Network
 	if !strings.Contains(url, "/") {
@@ -97,19 +97,30 @@ func (c *Cloud) connectFilestore(project string, inst *file.Instance) (ref, erro
 	}
 	network, _, err := follow[*computepb.Network](c, ref{project: project}, "networks.network", url, networks)
 	if err != nil {
-		return network, invalidField("networks.network", config.Network, "%v.", err)
+		return nil, invalidField("networks.network", config.Network, "%v.", err)
 	}
-	taken := c.rangesIn(network)
-	prefix, err := freeRange("networks.reservedIpRange", cmp.Or(config.ReservedIpRange, pickRange(taken, bits)), taken)
+	var prefix netip.Prefix
+	switch config.ConnectMode = cmp.Or(config.ConnectMode, "DIRECT_PEERING"); {
+	case config.ConnectMode == "PRIVATE_SERVICE_ACCESS" && config.ReservedIpRange != "":
+		err = notModelled("choosing among the allocated ranges")
+	case config.ConnectMode == "PRIVATE_SERVICE_ACCESS":
+		prefix, uses, err = c.allocate(network, bits)
+	case network.project != project:
+		err = invalidField("networks.connectMode", config.ConnectMode, "A Shared VPC network needs PRIVATE_SERVICE_ACCESS.")
+	default:
+		taken := c.rangesIn(network)
+		uses = []string{network.key()}
+		prefix, err = freeRange("networks.reservedIpRange", cmp.Or(config.ReservedIpRange, pickRange(taken, bits)), taken)
+	}
 	if err != nil {
-		return network, err
+		return nil, err
 	}
 	if prefix.Bits() != bits || !prefix.Addr().IsPrivate() {
-		return network, invalidField("networks.reservedIpRange", prefix, "The tier %s needs a private /%d.", inst.Tier, bits)
+		return nil, invalidField("networks.reservedIpRange", prefix, "The tier %s needs a private /%d.", inst.Tier, bits)
 	}
 	config.ReservedIpRange, config.IpAddresses = prefix.String(), []string{prefix.Addr().Next().Next().String()}
-	config.ConnectMode, config.Modes = "DIRECT_PEERING", []string{"MODE_IPV4"}
-	return network, nil
+	config.Modes = []string{"MODE_IPV4"}
+	return uses, nil
 }
 
 // pickRange returns a private range that overlaps none of those taken, or "".

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	_ "cloud.google.com/go/cloudquotas/apiv1/cloudquotaspb" // Cloud Quotas has no document in the module.
+	"cloud.google.com/go/longrunning/autogen/longrunningpb"
+	_ "cloud.google.com/go/lustre/apiv1/lustrepb" // Nor has Managed Lustre.
 	"google.golang.org/genproto/googleapis/api/annotations"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -37,6 +39,15 @@ func fromDescriptors(service, version string) (*api, error) {
 	}
 	if len(a.routes) == 0 {
 		return nil, fmt.Errorf("%s %s has no discovery document in google.golang.org/api; import its protobuf package in descriptors.go", service, version)
+	}
+	if service == "lustre" {
+		// Its operations are a mixin, which descriptors do not show.
+		get := longrunningpb.File_google_longrunning_operations_proto.Services().Get(0).Methods().ByName("GetOperation")
+		a.bind(get, &annotations.HttpRule{Pattern: &annotations.HttpRule_Get{Get: "/v1/{name=projects/*/locations/*/operations/*}"}})
+		// Its paths are Filestore's too, so the sandbox serves them below its name.
+		for i, r := range a.routes {
+			a.routes[i].segments = slices.Insert(r.segments, 1, service)
+		}
 	}
 	return a, nil
 }

@@ -58,14 +58,18 @@ func blkid(args []string) error {
 	switch {
 	case errors.Is(err, errNoDisk):
 		return runReal("blkid", args)
-	case errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission), err == nil && p.UUID == "":
+	case errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission), err == nil && p.UUID == "" && !p.Member:
 		return exit(2, "")
 	case err != nil:
 		// Not 2, which a caller would take for leave to format.
 		return exit(4, "blkid: %s: %v", paths[0], err)
 	}
+	tags := [][2]string{{"LABEL", p.Label}, {"UUID", p.UUID}, {"BLOCK_SIZE", "4096"}, {"TYPE", "ext4"}}
+	if p.Member {
+		tags = [][2]string{{"TYPE", "linux_raid_member"}}
+	}
 	var full, values, exports string
-	for _, tag := range [][2]string{{"LABEL", p.Label}, {"UUID", p.UUID}, {"BLOCK_SIZE", "4096"}, {"TYPE", "ext4"}} {
+	for _, tag := range tags {
 		if tag[1] != "" && (!flags.has("s") || slices.Contains(flags["s"], tag[0])) {
 			full += fmt.Sprintf(" %s=%q", tag[0], tag[1])
 			values += tag[1] + "\n"

@@ -15,8 +15,9 @@ import (
 // mountFailure is the status of mount and mount.nfs when a mount is refused.
 const mountFailure = 32
 
-// mountCommand handles an attached disk or an NFS export, given with its mount
-// point. Everything else is the real mount's.
+// mountCommand handles an attached disk, an NFS export, Lustre or a bucket, given
+// with its mount point.
+// Everything else is the real mount's.
 func mountCommand(args []string) error {
 	flags, operands, err := getopt(args, "nrvw", "to")
 	if err != nil || len(operands) != 2 {
@@ -29,7 +30,17 @@ func mountCommand(args []string) error {
 	if kind == "nfs" || kind == "nfs4" || (kind == "" && strings.Contains(source, ":/")) {
 		return mountNFS(source, target, words)
 	}
+	if kind == "lustre" || kind == "gcsfuse" {
+		return mountFromCloud(cloudMount{kind, source}, target, words)
+	}
 	device, p, err := probeDevice(source)
+	if name, ok := strings.CutPrefix(source, diskLinks); ok && errors.Is(err, os.ErrNotExist) {
+		// A disk that was attached after the boot has no file, and the cloud knows it.
+		device = name
+		if _, err = askRunner("probe", device, &p); err != nil {
+			return exit(mountFailure, "mount: %s: special device %s does not exist.", target, source)
+		}
+	}
 	switch {
 	case errors.Is(err, errNoDisk), errors.Is(err, os.ErrNotExist), errors.Is(err, os.ErrPermission):
 		return runReal("mount", args)
@@ -43,9 +54,10 @@ func mountCommand(args []string) error {
 	if _, err := os.Stat(target); err != nil {
 		return exit(mountFailure, "mount: %s: mount point does not exist.", target)
 	}
-	tree, err := askRunner("mount-disk", device, nil)
+	var grant nfsGrant
+	tree, err := askRunner("mount-disk", device, &grant)
 	if err == nil {
-		err = attach(tree[0], target, words)
+		err = attach(tree[0], target, grant.limit(words))
 	}
 	if err != nil {
 		return exit(mountFailure, "mount: %s: %v", target, err)
@@ -91,10 +103,7 @@ func mountNFS(source, target string, words []string) error {
 		tree, err = askRunner("mount-nfs", nfsMount{address, path.Clean("/" + export)}, &grant)
 	}
 	if err == nil {
-		if grant.ReadOnly {
-			words = append(words, "ro")
-		}
-		err = attach(tree[0], target, words)
+		err = attach(tree[0], target, grant.limit(words))
 	}
 	if err != nil {
 		return exit(mountFailure, "mount.nfs: %v", err)

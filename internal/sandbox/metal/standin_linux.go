@@ -17,13 +17,16 @@ import (
 // returns an exitError with the real program's status for the same failure.
 func standIns() map[string]func(args []string) error {
 	return map[string]func([]string) error{
-		"blkid":      blkid,
-		"mkfs.ext4":  mkfs,
-		"resize2fs":  resize2fs,
-		"mount":      mountCommand,
-		"mount.nfs":  mountNFSCommand,
-		"exportfs":   exportfs,
-		"nvidia-smi": nvidiaSMI,
+		"blkid":         blkid,
+		"mkfs.ext4":     mkfs,
+		"resize2fs":     resize2fs,
+		"mount":         mountCommand,
+		"mount.nfs":     mountNFSCommand,
+		"mount.lustre":  clientCommand("lustre"),
+		"mount.gcsfuse": clientCommand("gcsfuse"),
+		"mdadm":         mdadm,
+		"exportfs":      exportfs,
+		"nvidia-smi":    nvidiaSMI,
 	}
 }
 

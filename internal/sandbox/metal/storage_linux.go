@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/google/renameio/v2"
 	"github.com/google/uuid"
@@ -36,6 +37,8 @@ type probe struct {
 	superblock
 	// Dev and Ino identify the file system's top, wherever it is mounted.
 	Dev, Ino uint64
+	// Member is set on a disk that is part of an array.
+	Member bool
 }
 
 // A formatting names a device on its way to the Runner, and that device's
@@ -50,6 +53,14 @@ type nfsMount struct {
 // An nfsGrant comes with the tree to attach.
 type nfsGrant struct{ ReadOnly bool }
 
+// limit returns a mount's options, less what the grant forbids.
+func (g nfsGrant) limit(words []string) []string {
+	if g.ReadOnly {
+		return append(words, "ro")
+	}
+	return words
+}
+
 // An exportedPath is a directory at or below an export.
 type exportedPath struct{ Export, Below string }
 
@@ -58,7 +69,7 @@ type exportedPath struct{ Export, Below string }
 func (r *Runner) serveStorage(h *host, l net.Listener) {
 	handlers := map[string]handler{
 		"probe": handle(func(device string, _ []*os.File) (any, []*os.File, error) {
-			dir, err := h.disk(device)
+			dir, _, err := h.disk(device)
 			if err != nil {
 				return nil, nil, err
 			}
@@ -66,20 +77,25 @@ func (r *Runner) serveStorage(h *host, l net.Listener) {
 			return p, nil, err
 		}),
 		"format": action(func(f formatting) (err error) {
-			if f.Disk, err = h.disk(f.Disk); err != nil {
+			var readOnly bool
+			if f.Disk, readOnly, err = h.disk(f.Disk); err != nil {
 				return err
+			} else if readOnly {
+				return unix.EROFS
 			}
 			return r.rack.do("format", f)
 		}),
 		"mount-disk": handle(func(device string, _ []*os.File) (any, []*os.File, error) {
-			dir, err := h.disk(device)
+			dir, readOnly, err := h.disk(device)
 			if err != nil {
 				return nil, nil, err
 			}
-			tree, err := r.rack.call(context.Background(), "clone", filepath.Join(dir, filesDir), nil)
-			return nil, tree, err
+			tree, err := r.lendTree(h, dir, filesDir)
+			return nfsGrant{readOnly}, tree, err
 		}),
-		"mount-nfs": handle(func(m nfsMount, _ []*os.File) (any, []*os.File, error) { return r.mountNFS(h, m) }),
+		"mount-cloud": handle(func(m cloudMount, _ []*os.File) (any, []*os.File, error) { return r.mountFromCloud(h, m) }),
+		"array":       action(h.array),
+		"mount-nfs":   handle(func(m nfsMount, _ []*os.File) (any, []*os.File, error) { return r.mountNFS(h, m) }),
 		"set-exports": action(func(exports []export) error {
 			r.mu.Lock()
 			defer r.mu.Unlock()
@@ -104,16 +120,27 @@ func (r *Runner) serveStorage(h *host, l net.Listener) {
 	}
 }
 
-func (h *host) disk(device string) (string, error) {
-	dir, ok := h.spec.Disks[device]
-	if !ok {
-		return "", fmt.Errorf("no disk is attached as %s", device)
+// disk asks the cloud first, which alone knows a disk's mode and those that came
+// after the boot.
+func (h *host) disk(device string) (dir string, readOnly bool, err error) {
+	if h.spec.Volumes != nil {
+		if dir, readOnly, err = h.spec.Volumes.Disk(device); err == nil {
+			dir, err = filepath.Abs(dir)
+			return dir, readOnly, err
+		}
 	}
-	return dir, nil
+	if dir, ok := h.spec.Disks[device]; ok {
+		return dir, false, nil
+	}
+	if first, ok := strings.CutPrefix(device, arrayPrefix); ok && h.spec.Disks[first] != "" {
+		return filepath.Join(h.spec.Disks[first], arrayDir), false, nil
+	}
+	return "", false, fmt.Errorf("no disk is attached as %s", device)
 }
 
 func probeDisk(dir string) (probe, error) {
-	var p probe
+	_, err := os.Stat(filepath.Join(dir, memberFile))
+	p := probe{Member: err == nil}
 	content, err := os.ReadFile(filepath.Join(dir, superblockFile))
 	if errors.Is(err, os.ErrNotExist) {
 		return p, nil
@@ -139,7 +166,7 @@ func format(f formatting) error {
 	if err := os.RemoveAll(block); err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(files), os.Mkdir(files, 0o755), os.Mkdir(filepath.Join(files, "lost+found"), 0o700)); err != nil {
+	if err := errors.Join(os.RemoveAll(files), os.MkdirAll(files, 0o755), os.Mkdir(filepath.Join(files, "lost+found"), 0o700)); err != nil {
 		return err
 	}
 	content, err := json.Marshal(superblock{superblockVersion, uuid.NewString(), f.Label})
