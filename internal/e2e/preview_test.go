@@ -210,14 +210,19 @@ func TestPreviewPolicyCannotBeSwitchedOffOrFailOpen(t *testing.T) {
 	}
 }
 
-func TestPreviewDoesNotFailOpenWhenTheBaseMeetsALimit(t *testing.T) {
-	w := newBranching(t)
-	w.lab(1)
+// runAway adds a shared file that soon needs too much memory.
+func (w *world) runAway() {
 	runaway := []string{`_s0: "0123456789"`}
 	for i := range 40 {
 		runaway = append(runaway, fmt.Sprintf("_s%d: _s%d + _s%[2]d", i+1, i))
 	}
 	w.write("clusters/runaway.cue", runaway...)
+}
+
+func TestPreviewDoesNotFailOpenWhenTheBaseMeetsALimit(t *testing.T) {
+	w := newBranching(t)
+	w.lab(1)
+	w.runAway()
 	w.save()
 	w.branch("mend", func() { w.git("rm", "clusters/runaway.cue") })
 	preview := w.start(w.command("plan", "--base", "main", "--ref", "mend", "--offline"))

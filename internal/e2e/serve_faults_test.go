@@ -50,6 +50,16 @@ func TestABadCommitIsReportedAndRepairsGoOn(t *testing.T) {
 	}
 }
 
+func TestACommitThatMeetsALimitIsLoadedAgain(t *testing.T) {
+	t.Parallel()
+	w := hollowWorld(t, "--instant")
+	w.lab(1)
+	w.runAway()
+	w.commit()
+	d := w.daemon("--repo", w.repo, "--state-dir", t.TempDir(), "--interval", "25ms")
+	w.eventually("it is loaded again", func() bool { return strings.Count(d.stderr.String(), "read a commit") > 1 })
+}
+
 func TestAStoreThatDoesNotExistIsNotFollowed(t *testing.T) {
 	w, d := servedLab(t)
 	w.write("clusters/store.cue", `fleet: store: "gs://records"`)

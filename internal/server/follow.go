@@ -125,7 +125,7 @@ func (f *follower) fetch(ctx context.Context) (head string, err error) {
 	return commits["refs/heads/"+name], nil
 }
 
-// adopt makes head the revision. It loads nothing that it has loaded before.
+// adopt makes head the revision. It loads nothing again unless that is in doubt.
 func (f *follower) adopt(ctx context.Context, head string, term int64) error {
 	h, err := f.clone.history()
 	if err != nil {
@@ -133,7 +133,7 @@ func (f *follower) adopt(ctx context.Context, head string, term int64) error {
 	}
 	previous := f.revision.Load()
 	// A key may have been allowed or withdrawn since the commit was read.
-	if previous != nil && previous.head == head && !previous.unread && previous.signed == (h.verify(head) == nil) {
+	if previous != nil && previous.head == head && !previous.unread && !previous.doubtful() && previous.signed == (h.verify(head) == nil) {
 		if previous.term != term {
 			confirmed := *previous
 			confirmed.term = term

@@ -78,6 +78,8 @@ type revision struct {
 	refusal string
 	// signed is set if head may be applied, and unread if it could not be read.
 	signed, unread bool
+	// reloads counts the times that head was loaded again after meeting a limit.
+	reloads int
 	// term is the server's term when the fetch that last showed head began.
 	term int64
 	// newest is the newest commit that may be applied, and good the newest of
@@ -97,7 +99,11 @@ func (h history) resolve(ctx context.Context, head string, previous *revision) (
 	if err := h.verify(head); err != nil {
 		r.signed, r.refusal = false, err.Error()
 	}
-	for src, err := range h.sources(ctx, head, previous.newest, previous.good) {
+	known := []*source.Source{previous.newest, previous.good}
+	if previous.head == head && previous.doubtful() {
+		r.reloads, known = previous.reloads+1, slices.DeleteFunc(known, (*source.Source).MetLimit)
+	}
+	for src, err := range h.sources(ctx, head, known...) {
 		if err != nil {
 			return nil, err
 		}
@@ -114,6 +120,10 @@ func (h history) resolve(ctx context.Context, head string, previous *revision) (
 	}
 	return r, r.aim(ctx, nil)
 }
+
+// doubtful reports whether the commit is worth loading again: a limit that it met
+// may have been the doing of a busy computer.
+func (r *revision) doubtful() bool { return r.newest.MetLimit() && r.reloads < patience }
 
 // describesFleet reports whether a commit says where to look for the clusters.
 func describesFleet(src *source.Source) bool {

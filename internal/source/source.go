@@ -156,9 +156,23 @@ func (s *Source) LastUsable(ctx context.Context, dir string) *Source {
 
 // ranAway reports whether the whole config, or its shared files, met a limit on
 // time or memory.
-func (s *Source) ranAway() bool {
-	return slices.ContainsFunc(s.config.Findings, func(f plan.Finding) bool { return f.Rule == "limits" })
+func (s *Source) ranAway() bool { return slices.ContainsFunc(s.config.Findings, runaway) }
+
+// MetLimit reports whether any part of the config met a limit on time or memory.
+// On a less busy computer it may load. s may be nil.
+func (s *Source) MetLimit() bool {
+	if s == nil {
+		return false
+	}
+	for _, cluster := range s.config.Sources {
+		if slices.ContainsFunc(cluster.Findings, runaway) {
+			return true
+		}
+	}
+	return s.ranAway()
 }
+
+func runaway(f plan.Finding) bool { return f.Rule == "limits" }
 
 // TargetUnder returns the target for a source that is not Usable. It has the
 // name and store of good, an earlier source that is, and every cluster of either
