@@ -25,6 +25,8 @@ func (b Book) Volume(v plan.VolumeStatus) (monthly float64, known bool) {
 	switch {
 	case v.Kind == "filestore":
 		bill.add(item{count: v.SizeGiB}, b.filestore(cmp.Or(currentTiers[v.Type], v.Type)))
+	case v.Kind == schema.VolumeLustre:
+		bill.add(item{count: v.SizeGiB}, b.lustre(nonDigits.ReplaceAllString(v.Type, "")))
 	case v.Kind == "disk" && inRegion.MatchString(v.Location):
 		bill.add(item{count: 2 * v.SizeGiB}, b.disk(v.Type))
 	case v.Kind == "disk":
@@ -37,6 +39,7 @@ func (b Book) Volume(v plan.VolumeStatus) (monthly float64, known bool) {
 var (
 	// inRegion matches the location of a disk that has a copy in each of two zones.
 	inRegion     = regexp.MustCompile(`/[a-z]+-[a-z]+[0-9]+$`)
+	nonDigits    = regexp.MustCompile(`[^0-9]`)
 	currentTiers = map[string]string{"STANDARD": "BASIC_HDD", "PREMIUM": "BASIC_SSD"}
 )
 
@@ -53,6 +56,11 @@ func (b Book) disk(diskType string) price {
 
 func (b Book) filestore(tier string) price {
 	return b.pick(b.Own.Filestore[tier], filestorePrices[tier], hoursPerMonth)
+}
+
+// lustre has no list price to fall back on.
+func (b Book) lustre(throughput string) price {
+	return b.pick(b.Own.Lustre[throughput], 0, hoursPerMonth)
 }
 
 func (b Book) machine(name, model string) price {
@@ -84,8 +92,8 @@ func listPrice(name, model string) float64 {
 	return float64(t.CPUs)*unit.cpu.of(model) + float64(t.MemoryMiB)/1024*unit.gib.of(model)
 }
 
-// rates are dollars an hour by capacity model, and zero where unknown.
-type rates struct{ onDemand, spot, flexStart float64 }
+// rates are dollars an hour by capacity model or commitment term, and zero where unknown.
+type rates struct{ onDemand, spot, flexStart, threeYears float64 }
 
 func (r rates) of(model string) float64 {
 	switch model {
@@ -95,6 +103,8 @@ func (r rates) of(model string) float64 {
 		return r.spot
 	case schema.ModelFlexStart:
 		return r.flexStart
+	case "3y":
+		return r.threeYears
 	}
 	return 0
 }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -142,8 +143,14 @@ func (b *Bill) addCluster(prices Book, c *schema.Cluster) {
 	disk("head.stateDisk", c.Head.StateDisk, 1)
 	for _, name := range slices.Sorted(maps.Keys(c.Volumes)) {
 		v, entry := c.Volumes[name], "volumes."+name
-		if v.Existing == "" {
-			b.add(item{name: "Filestore " + v.Tier, count: v.SizeGiB, entry: entry, size: entry + ".sizeGiB"}, prices.filestore(v.Tier))
+		switch it := (item{count: v.SizeGiB, entry: entry, size: entry + ".sizeGiB"}); {
+		case !v.Made():
+		case v.Kind == schema.VolumeLustre:
+			it.name = fmt.Sprintf("Managed Lustre (%d MB/s per TiB)", v.Throughput)
+			b.add(it, prices.lustre(strconv.Itoa(v.Throughput)))
+		default:
+			it.name = "Filestore " + v.Tier
+			b.add(it, prices.filestore(v.Tier))
 		}
 	}
 	if c.State == schema.StateTerminated {

@@ -31,7 +31,7 @@ func lab(machineType, model string, size int) *schema.Cluster {
 		Pools: map[string]schema.Pool{"train": {
 			MachineType: machineType, Size: size, MaxSize: 99, BootDisk: disk, Capacity: schema.Capacity{Model: model},
 		}},
-		Volumes: map[string]schema.Volume{"home": {Tier: "ZONAL", SizeGiB: 1000}},
+		Volumes: map[string]schema.Volume{"home": {Kind: schema.VolumeFilestore, Tier: "ZONAL", SizeGiB: 1000}},
 	}
 }
 

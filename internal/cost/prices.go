@@ -8,9 +8,9 @@ const listed = "2026-08"
 
 // machinePrices are for one machine for an hour, with its GPUs and Local SSD.
 var machinePrices = map[string]rates{
-	"a4-highgpu-8g":  {spot: 39.63, flexStart: 64.44},
-	"a3-ultragpu-8g": {onDemand: 84.81, spot: 50.87, flexStart: 42.40},
-	"a3-megagpu-8g":  {onDemand: 93.40, spot: 55.89, flexStart: 40.32},
+	"a4-highgpu-8g":  {spot: 39.63, flexStart: 64.44, threeYears: 56.71},
+	"a3-ultragpu-8g": {onDemand: 84.81, spot: 50.87, flexStart: 42.40, threeYears: 37.21},
+	"a3-megagpu-8g":  {onDemand: 93.40, spot: 55.89, flexStart: 40.32, threeYears: 40.65},
 	"g2-standard-4":  {onDemand: 0.7068, spot: 0.42},
 	"g2-standard-8":  {onDemand: 0.8536},
 	"g2-standard-12": {onDemand: 1.0004},
@@ -30,7 +30,7 @@ var shapePrices = map[string]struct {
 	cpus int
 	rates
 }{
-	"a3-highgpu":   {208, rates{onDemand: 88.49, spot: 52.96, flexStart: 38.32}},
+	"a3-highgpu":   {208, rates{onDemand: 88.49, spot: 52.96, flexStart: 38.32, threeYears: 38.86}},
 	"a2-ultragpu":  {12, rates{onDemand: 5.07, spot: 3.04}},
 	"a2-highgpu":   {12, rates{onDemand: 3.67, spot: 2.20}},
 	"c2-standard":  {4, rates{onDemand: 0.2088}},

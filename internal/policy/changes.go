@@ -156,6 +156,9 @@ func settings(f schema.Fleet) map[string]string {
 	for name, amount := range f.Prices.Disks {
 		dollars("prices.disks."+name, amount, "per GiB a month")
 	}
+	for name, amount := range f.Prices.Lustre {
+		dollars("prices.lustre."+name, amount, "per GiB a month")
+	}
 	for name, amount := range f.Prices.Filestore {
 		dollars("prices.filestore."+name, amount, "per GiB a month")
 	}

@@ -28,6 +28,11 @@ type Input struct {
 	Observed bool
 	Changes  map[string][]plan.Change
 	Quotas   []plan.Quota
+	// Reservations, Facts and Schedulers are the plan's too. Schedulers holds the
+	// name and version that each cluster's head reports.
+	Reservations []plan.Reservation
+	Facts        plan.Facts
+	Schedulers   map[string]string
 	// Offline is set when Changes come from comparing two commits, and there are
 	// no quotas. It overrides Observed.
 	Offline bool
@@ -36,7 +41,7 @@ type Input struct {
 	// mistaken, is taken to cost what it did. There is nothing to compare with
 	// when the map is nil, or is empty and there is no plan, as under validate.
 	Before map[string]*schema.Cluster
-	// Now decides which waivers have expired. Zero stands for the present.
+	// Now decides which waivers and reservations have expired. Zero stands for the present.
 	Now time.Time
 }
 

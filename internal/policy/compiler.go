@@ -97,7 +97,7 @@ func reachable(c *ast.Compiler, roots []*ast.Rule) map[*ast.Rule]bool {
 }
 
 // planNeeds reports whether any of the rules reads what only a plan knows: its
-// changes, and the quotas.
+// changes, and the quotas or other facts of the cloud.
 func planNeeds(c *ast.Compiler, rules []*ast.Rule) (changes, quotas bool) {
 	for rule := range reachable(c, rules) {
 		walkRefs(rule, func(ref ast.Ref) {
@@ -111,7 +111,7 @@ func planNeeds(c *ast.Compiler, rules []*ast.Rule) (changes, quotas bool) {
 			}
 			field, _ := ref[1].Value.(ast.String)
 			changes = changes || field == "changes" || field == "formerMachineTypes"
-			quotas = quotas || field == "quotas"
+			quotas = quotas || field == "quotas" || field == "reservations" || field == "facts"
 		})
 	}
 	return changes, quotas

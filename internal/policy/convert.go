@@ -5,10 +5,14 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"github.com/open-policy-agent/opa/v1/types"
 )
+
+// timeType is written as RFC 3339 in UTC, and as "" when it is zero.
+var timeType = reflect.TypeFor[time.Time]()
 
 // A member is a field of a struct under its JSON name.
 type member struct {
@@ -37,6 +41,8 @@ func members(t reflect.Type) []member {
 // as the fields of a pool.
 func regoType(t reflect.Type) types.Type {
 	switch zero := reflect.Zero(t); {
+	case t == timeType:
+		return types.S
 	case t.Kind() == reflect.Pointer:
 		return regoType(t.Elem())
 	case t.Kind() == reflect.Slice:
@@ -85,6 +91,11 @@ func (c *converter) convert(v reflect.Value) *ast.Term {
 		return ast.UIntNumberTerm(v.Uint())
 	case v.CanFloat():
 		return ast.NewTerm(ast.Number(strconv.FormatFloat(v.Float(), 'f', -1, 64)))
+	case v.Type() == timeType:
+		if t := v.Interface().(time.Time); !t.IsZero() {
+			return c.text(t.UTC().Format(time.RFC3339))
+		}
+		return c.text("")
 	case v.Kind() == reflect.Pointer:
 		return c.convert(v.Elem())
 	case v.Kind() == reflect.Slice:

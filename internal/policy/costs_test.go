@@ -92,7 +92,9 @@ deny contains "it more than doubles" if input.cost.after.monthly > 2 * input.cos
 	}
 }
 
-func TestOfflineLeavesOnlyQuotaRulesUnchecked(t *testing.T) {
+var cloudRules = []string{"commitment-status", "compute-quota", "filestore-quota", "hyperdisk-ml-age", "machine-type-offered", "reservation", "reservation-end"}
+
+func TestOfflineLeavesOnlyTheCloudsRulesUnchecked(t *testing.T) {
 	in := judging(cluster("lab", 1))
 	in.Offline = true
 	in.Changes = map[string][]plan.Change{"lab": {{
@@ -100,7 +102,7 @@ func TestOfflineLeavesOnlyQuotaRulesUnchecked(t *testing.T) {
 		Fields: []plan.Field{{Name: "machineType", From: "a4-highgpu-8g", To: "n2-standard-4"}},
 	}, {Action: plan.Create, Kind: plan.Volume, Path: "volumes.home", Uses: []plan.Use{{QuotaKey: basicSSD, Amount: 2560}}}}}
 	result := check(t, nil, in)
-	if got := result.Clusters["lab"]; len(got) != 1 || got[0].Rule != "fixed-machine-type" || !slices.Equal(result.Unchecked, []string{"filestore-quota"}) {
+	if got := result.Clusters["lab"]; len(got) != 1 || got[0].Rule != "fixed-machine-type" || !slices.Equal(result.Unchecked, cloudRules) {
 		t.Errorf("got %q, with %q unchecked", show(got), result.Unchecked)
 	}
 }

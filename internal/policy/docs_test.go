@@ -106,6 +106,9 @@ func inputReference(t *testing.T) string {
 	}
 	var describe func(reflect.Type) string
 	describe = func(t reflect.Type) string {
+		if t == timeType {
+			return "time in RFC 3339, or `\"\"`"
+		}
 		switch t.Kind() {
 		case reflect.Pointer:
 			return describe(t.Elem()) + ", or absent"

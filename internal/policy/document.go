@@ -3,9 +3,11 @@ package policy
 import (
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 
+	"github.com/muster-hpc/muster/internal/cost"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -22,8 +24,13 @@ type document struct {
 	Version int `json:"version"`
 	// Cluster is the cluster being judged, with every default applied.
 	Cluster schema.Cluster `json:"cluster"`
+	// Before is the description that the change starts from: the base's in a
+	// preview, and otherwise the last accepted. A new cluster has none.
+	Before *schema.Cluster `json:"before"`
+	// Now is when the plan was made.
+	Now time.Time `json:"now"`
 	// Observed is false when the cloud was not read. There are then no quotas,
-	// and under validate no changes.
+	// reservations or facts, and under validate no changes.
 	Observed bool `json:"observed"`
 	// Offline is set when the changes come from comparing two commits.
 	Offline bool `json:"offline"`
@@ -34,6 +41,14 @@ type document struct {
 	FormerMachineTypes map[string]schema.MachineType `json:"formerMachineTypes"`
 	// Quotas are the limits that the plans of the whole repo draw on.
 	Quotas []plan.Quota `json:"quotas"`
+	// Reservations are those that the clusters of the whole repo name.
+	Reservations []plan.Reservation `json:"reservations"`
+	// Facts are what else was read from the cloud.
+	Facts plan.Facts `json:"facts"`
+	// Scheduler is the name and version that the head reports, or empty.
+	Scheduler string `json:"scheduler"`
+	// Commitments prices this cluster's commitment entries.
+	Commitments []plan.Quote `json:"commitments"`
 	// Cost is what this cluster costs.
 	Cost clusterCost `json:"cost"`
 	// Fleet is the whole repo, for rules that compare clusters.
@@ -75,15 +90,15 @@ type fleetCost struct {
 	Dearest string `json:"dearest"`
 }
 
-// documents makes each cluster's input. The fleet and the quotas are converted
-// once and shared, so that the work grows with the clusters, not their square.
+// documents makes each cluster's input. The fleet and the cloud's facts are
+// converted once and shared, so that the work grows with the clusters, not their square.
 type documents struct {
 	Input
 	specs  map[string]schema.Cluster
 	costs  map[string]clusterCost
 	terms  *converter
 	fleet  *ast.Term
-	quotas *ast.Term
+	shared map[string]*ast.Term
 }
 
 func newDocuments(in Input) (*documents, error) {
@@ -97,12 +112,15 @@ func newDocuments(in Input) (*documents, error) {
 		}
 	}
 	if in.Offline {
-		d.Observed, d.Quotas = false, nil
+		d.Observed, d.Quotas, d.Reservations, d.Facts = false, nil, nil, plan.Facts{}
+	}
+	if d.Now.IsZero() {
+		d.Now = time.Now()
 	}
 	var total fleetCost
 	d.costs, total = costs(in)
 	d.fleet = d.term(fleet{Name: in.Fleet.Name, Clusters: d.specs, Limits: in.Fleet.Limits, Cost: total})
-	d.quotas = d.term(d.Quotas)
+	d.shared = map[string]*ast.Term{"fleet": d.fleet, "quotas": d.term(d.Quotas), "reservations": d.term(d.Reservations), "facts": d.term(d.Facts)}
 	return d, nil
 }
 
@@ -110,25 +128,34 @@ func newDocuments(in Input) (*documents, error) {
 func (d *documents) input(name string) ast.Value {
 	doc := d.term(document{
 		Version:            inputVersion,
+		Before:             d.Before[name],
+		Now:                d.Now,
+		Scheduler:          d.Schedulers[name],
+		Commitments:        d.Quotes(d.specs[name]),
 		Observed:           d.Observed,
 		Offline:            d.Offline,
 		Cost:               d.costs[name],
 		Changes:            d.Changes[name],
 		FormerMachineTypes: formerTypes(d.specs[name], d.Changes[name]),
 	}).Value.(ast.Object)
-	shared := map[string]*ast.Term{
-		"cluster": d.fleet.Get(d.term("clusters")).Get(d.term(name)),
-		"quotas":  d.quotas,
-		"fleet":   d.fleet,
-	}
 	whole := ast.NewObject()
 	doc.Foreach(func(key, value *ast.Term) {
-		if term, ok := shared[string(key.Value.(ast.String))]; ok {
+		if field := string(key.Value.(ast.String)); field == "cluster" {
+			value = d.fleet.Get(d.term("clusters")).Get(d.term(name))
+		} else if term, ok := d.shared[field]; ok {
 			value = term
 		}
 		whole.Insert(key, value)
 	})
 	return whole
+}
+
+// Quotes prices a cluster's commitments, and says which are known to be bought.
+func (in Input) Quotes(c schema.Cluster) []plan.Quote {
+	if !in.Observed || in.Offline {
+		return cost.Quotes(in.Fleet.Prices, c, nil)
+	}
+	return cost.Quotes(in.Fleet.Prices, c, &in.Facts)
 }
 
 func (d *documents) term(v any) *ast.Term { return d.terms.convert(reflect.ValueOf(v)) }

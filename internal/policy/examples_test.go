@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -107,6 +108,10 @@ func entries(t *testing.T) []entry {
 
 var basicSSD = plan.QuotaKey{Project: "acme-ml", Region: "us-central1", Service: "file.googleapis.com", ID: "PremiumStorageGbPerRegion"}
 
+func b200(name string, ends time.Time) plan.Reservation {
+	return plan.Reservation{Project: "acme-ml", Zone: "us-central1-b", Name: name, Exists: true, MachineType: "a4-highgpu-8g", Count: 16, InUse: 4, Ends: ends}
+}
+
 // givens makes the plans that the rules' "given" sentences describe.
 var givens = map[string]func(*Input){
 	"cluster-budget": func(in *Input) { in.Before = map[string]*schema.Cluster{} },
@@ -117,6 +122,36 @@ var givens = map[string]func(*Input){
 		in.Changes = map[string][]plan.Change{"lab": {{
 			Action: plan.Create, Kind: plan.Volume, Path: "volumes.home", Uses: []plan.Use{{QuotaKey: basicSSD, Amount: size}},
 		}}}
+	},
+	"compute-quota": func(in *Input) {
+		h100 := plan.QuotaKey{Project: "acme-ml", Region: "us-central1", Service: "compute.googleapis.com", ID: "GPUS_PER_GPU_FAMILY:NVIDIA_H100"}
+		size := in.Fleet.Clusters[0].Pools["train"].Size
+		in.Quotas = []plan.Quota{{QuotaKey: h100, Known: true, Limit: 32, Used: 8, Planned: int64(8 + 8*size)}}
+		in.Changes = map[string][]plan.Change{"lab": slices.Repeat([]plan.Change{{Path: "pools.train", Uses: []plan.Use{{QuotaKey: h100, Amount: 8}}}}, size)}
+	},
+	"reservation": func(in *Input) { in.Reservations = []plan.Reservation{b200("b200", time.Time{})} },
+	"reservation-end": func(in *Input) {
+		in.Now = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+		in.Reservations = []plan.Reservation{b200("b200", in.Now.AddDate(0, 0, 5)), b200("b200-next", in.Now.AddDate(1, 0, 5))}
+	},
+	"machine-type-offered": func(in *Input) {
+		in.Facts.Offerings = []plan.Offering{{Project: "acme-ml", Zone: "us-central1-a", MachineType: "g2-standard-96"}}
+	},
+	"hyperdisk-ml-age": func(in *Input) {
+		for i, name := range []string{"weights", "weights-2"} {
+			in.Facts.Disks = append(in.Facts.Disks, plan.DatedDisk{Project: "acme-ml", Zone: "us-central1-b", Name: name, Created: time.Date(2026, 2, 3+i, 12, 0, 0, 0, time.UTC)})
+		}
+	},
+	"slurm-version": func(in *Input) {
+		before := in.Fleet.Clusters[0]
+		before.Head.SlurmVersion = "23.11.10"
+		in.Before, in.Schedulers = map[string]*schema.Cluster{"lab": &before}, map[string]string{"lab": "slurm 23.11.10"}
+	},
+	"commitment-status": func(in *Input) {
+		in.Facts.Commitments = []plan.Purchase{{
+			Name: "lab-train-3y-5e1f09c2", Project: "acme-ml", Region: "us-central1", Cluster: "lab", Pool: "train",
+			MachineType: "a3-highgpu-8g", Machines: 2, Term: "3y", Ends: time.Date(2030, 1, 1, 8, 0, 0, 0, time.UTC),
+		}}
 	},
 	"fixed-machine-type": func(in *Input) {
 		const from = "a3-highgpu-8g"

@@ -41,7 +41,7 @@ func TestFaultyPolicyFileIsRefused(t *testing.T) {
 		"input field":        {"x.rego", head + "deny contains `x` if {\ninput.clustr.name == `a`\n}", "3 deny policy-compile", `input has no field "clustr"; did you mean "cluster"?`},
 		"pool's field":       {"x.rego", head + "deny contains `x` if {\nsome pool in input.cluster.pools\npool.machine_type == `a`\n}", "4 deny policy-compile", `pool has no field "machine_type"; did you mean "machineType"?`},
 		"under every":        {"x.rego", head + "deny contains `x` if {\nevery c in input.changes {\nc.acton == `a`\n}\n}", "4 deny policy-compile", `did you mean "action"?`},
-		"under not":          {"x.rego", head + "deny contains `x` if not input.release.a", "2 deny policy-compile", "its fields are changes, cluster,"},
+		"under not":          {"x.rego", head + "deny contains `x` if not input.release.a", "2 deny policy-compile", "its fields are before, changes, cluster,"},
 		"in the message":     {"x.rego", head + "deny contains input.cluster.nmae if true", "2 deny policy-compile", `did you mean "name"?`},
 		"in a bare head":     {"x.rego", head + "deny contains {`message`: input.cluster.nmae}", "2 deny policy-compile", `did you mean "name"?`},
 		"argument":           {"x.rego", head + "deny contains `x` if big(input.cluster.pools[_])\nbig(pool) if {\npool.sizee > 8\n}", "4 deny policy-compile", `did you mean "size"?`},

@@ -17,6 +17,7 @@ import (
 // plan, so a rule against the change itself still denies it.
 func (r *Result) letWindDown(ctx context.Context, files map[string][]byte, in Input) error {
 	earlier := Input{Fleet: in.Fleet, Observed: in.Observed, Offline: in.Offline, Quotas: in.Quotas, Now: in.Now}
+	earlier.Reservations, earlier.Facts, earlier.Schedulers = in.Reservations, in.Facts, in.Schedulers
 	earlier.Fleet.Clusters = slices.Clone(in.Fleet.Clusters)
 	for i, after := range in.Fleet.Clusters {
 		before := in.Before[after.Name]

@@ -32,6 +32,8 @@ import (
 type Options struct {
 	// The defaults are "default", "my-project", "us-central1-a" and "lab".
 	Fleet, Project, Zone, Cluster string
+	// Store is gs://BUCKET[/PREFIX], or empty for the default.
+	Store string
 	// User is the first user's login name. Without it, there is no user unless
 	// SSHKey is set, and then the name is "me". UID defaults to 2001.
 	User string

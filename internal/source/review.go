@@ -18,6 +18,7 @@ func (s *Source) review(ctx context.Context, p *plan.Plan, quotas []plan.Quota, 
 	in := policy.Input{
 		Fleet: s.Fleet(), Observed: observed, Offline: p.Offline, Quotas: quotas, Now: time.Now(),
 		Changes: map[string][]plan.Change{}, Before: map[string]*schema.Cluster{},
+		Reservations: p.Reservations, Facts: p.Facts, Schedulers: map[string]string{},
 	}
 	if s.base != nil {
 		if p.Base = s.base.commit; s.base.governor != nil {
@@ -39,6 +40,7 @@ func (s *Source) review(ctx context.Context, p *plan.Plan, quotas []plan.Quota, 
 		if after := described[c.Name]; after != nil {
 			in.Clusters, in.Changes[c.Name] = append(in.Clusters, c.Name), c.Changes
 			c.Cost = new(cost.Change(in.Fleet, in.Before[c.Name], after))
+			c.Commitments, in.Schedulers[c.Name] = in.Quotes(*after), c.Scheduler
 		}
 	}
 	verdict, err := s.judge(ctx, in)

@@ -22,19 +22,24 @@ import data.muster.builtin.lib.image
 deny contains lib.finding(
 	[path, "image"],
 	"%s is %s, but %q is an %s image; choose an %s image, or remove image for the default",
-	[machine.type, machine.facts.arch, machine.spec.image, arch, machine.facts.arch],
+	[machine.type, machine.facts.arch, _source(machine.spec.image), arch, machine.facts.arch],
 ) if {
 	some path, machine in lib.machines
-	arch := image.arch(machine.spec.image)
+	arch := image.arch(_source(machine.spec.image))
 	not arch in {"unknown", machine.facts.arch}
 }
 
 warn contains lib.finding(
 	[path, "image"],
 	"%s needs an arm64 image, and the name of %q does not say that it is one; check it, and put arm64 in its name",
-	[machine.type, machine.spec.image],
+	[machine.type, _source(machine.spec.image)],
 ) if {
 	some path, machine in lib.machines
 	machine.facts.arch == "arm64"
-	image.arch(machine.spec.image) == "unknown"
+	image.arch(_source(machine.spec.image)) == "unknown"
 }
+
+# An image that a recipe builds has the architecture of its base.
+_source(path) := build.base if {
+	build := input.cluster.builds[regex.replace(path, `.*/`, "")]
+} else := path

@@ -52,3 +52,10 @@ test_private_image_on_x86_is_allowed if {
 	count(rule.deny) == 0 with input as given
 	count(rule.warn) == 0 with input as given
 }
+
+test_recipe_is_judged_by_its_base if {
+	built := {"pools": {"train": {"image": "projects/acme/global/images/muster-1"}}}
+	arm := example.cluster({"arch": "arm64"}, object.union(built, {"builds": {"muster-1": {"base": "projects/acme/global/images/os-arm64"}}}))
+	count(rule.warn) == 0 with input as arm
+	count(rule.deny) == 1 with input as object.union(arm, {"cluster": {"builds": {"muster-1": {"base": "projects/acme/global/images/os-amd64"}}}})
+}

@@ -25,7 +25,8 @@ _pool := object.union(_machine, {
 cluster(facts, fields) := {"changes": [], "quotas": [], "cluster": object.union(
 	{
 		"state": "running",
-		"gcp": {"zone": "us-central1-a"},
+		"name": "lab",
+		"gcp": {"project": "acme", "zone": "us-central1-a"},
 		"head": object.union(_machine, {"stateDisk": _machine.bootDisk}),
 		"login": _machine,
 		"pools": {"train": _pool},
@@ -64,3 +65,19 @@ spending(limits, own, all) := {
 	"cost": own,
 	"fleet": {"cost": all, "limits": object.union({"monthlyBudget": 0, "clusterMonthlyBudget": 0, "clusters": {}}, limits)},
 }
+
+# An input whose pool is in a reservation, with fields laid over each.
+reserved(fields, reservation) := object.union(pool({}, object.union({"capacity": {"model": "reservation", "reservation": "block"}}, fields)), {
+	"now": "2027-01-01T00:00:00Z",
+	"fleet": {"clusters": {}},
+	"reservations": [object.union(
+		{
+			"project": "acme", "zone": "us-central1-a", "name": "block", "exists": true, "error": "",
+			"machineType": "custom", "count": 2, "inUse": 0, "ends": "", "blocks": [], "users": {},
+		},
+		reservation,
+	)],
+})
+
+# An input whose change starts from the cluster of another.
+after(earlier, later) := object.union(later, {"before": earlier.cluster})

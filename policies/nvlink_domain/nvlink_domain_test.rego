@@ -39,3 +39,24 @@ test_type_without_domains_is_allowed if {
 	given := example.pool({}, {"size": 19, "maxSize": 19})
 	count(rule.warn) == 0 with input as given
 }
+
+_resize(from, to) := example.after(example.pool(_facts, {"size": from, "maxSize": from}), example.pool(_facts, {"size": to, "maxSize": to}))
+
+test_resizing_by_part_of_a_domain_is_denied if {
+	every to in [19, 35, 37] {
+		given := _resize(36, to)
+		found := rule.deny with input as given
+		example.paths(found) == {"pools.train.size"}
+		count(rule.warn) == 0 with input as given
+	}
+}
+
+test_resizing_by_or_to_whole_domains_is_allowed if {
+	every sizes in [[18, 36], [2, 18], [2, 20], [2, 2]] {
+		count(rule.deny) == 0 with input as _resize(sizes[0], sizes[1])
+	}
+}
+
+test_removing_a_node_is_allowed if {
+	count(rule.deny) == 0 with input as object.union(_resize(18, 17), {"cluster": {"nodes": {"lab-train-003": {"removed": true}}}})
+}

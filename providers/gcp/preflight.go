@@ -2,18 +2,146 @@ package gcp
 
 import (
 	"context"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
 
+	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
+	"github.com/googleapis/gax-go/v2/callctx"
 
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-type preflightSurvey struct{}
+// A preflightSurvey holds what is read for policy. None of it fails a cluster,
+// since the cloud refuses what it must regardless.
+type preflightSurvey struct {
+	// holding counts everyone's machines that hold GPU quota, if they have GPUs.
+	holding map[machineShape]int64
+	// present holds the types, with no model, of which a zone has a machine.
+	present map[machineShape]bool
+	// aloof holds a machine of each CLUSTER/POOL that can use no reservation.
+	aloof         map[string]string
+	computeQuotas map[plan.QuotaKey]plan.Quota
+	facts         plan.Facts
+}
 
-func (s *survey) readPreflight(context.Context) {}
+type machineShape struct{ zone, machineType, model string }
 
-func (s *survey) countMachine(*computepb.Instance) {}
+// readPreflight follows the lists, so that it asks only what they leave open.
+func (s *survey) readPreflight(ctx context.Context) {
+	var reads sync.WaitGroup
+	reads.Go(func() { s.readOfferings(ctx) })
+	reads.Go(func() { s.readDiskAges(ctx) })
+	s.readComputeQuotas(ctx)
+	s.readCommitments(ctx)
+	reads.Wait()
+	for _, resources := range s.owned {
+		for i, r := range resources {
+			resources[i].Uses = append(r.Uses, s.computeUses(r, s.typeNamed(r.Fields["machineType"]))...)
+		}
+	}
+}
 
-func (s *survey) addFacts(*plan.Facts) {}
+func (s *survey) countMachine(instance *computepb.Instance) {
+	if s.present == nil {
+		s.present, s.holding, s.aloof = map[machineShape]bool{}, map[machineShape]int64{}, map[string]string{}
+	}
+	if marks := instance.GetLabels(); s.owns(marks) && instance.GetReservationAffinity().GetConsumeReservationType() == "NO_RESERVATION" {
+		s.aloof[marks[labelCluster]+"/"+marks[labelPool]] = instance.GetName()
+	}
+	shape := machineShape{zone: last(instance.GetZone()), machineType: last(instance.GetMachineType())}
+	s.present[shape] = true
+	switch instance.GetScheduling().GetProvisioningModel() {
+	case "RESERVATION_BOUND":
+		return
+	case "SPOT", "FLEX_START":
+		shape.model = schema.ModelSpot
+	default:
+		shape.model = schema.ModelOnDemand
+	}
+	if !slices.Contains([]string{"TERMINATED", "STOPPED", "SUSPENDED", "PENDING"}, instance.GetStatus()) {
+		s.holding[shape]++
+	}
+}
 
-func (e expansion) uses(plan.Resource) []plan.Use { return nil }
+var builtInTypes = sync.OnceValue(schema.Catalogue)
+
+// typeNamed returns the facts of a type, which need not be one that the fleet uses.
+func (s *survey) typeNamed(name string) schema.MachineType {
+	for _, c := range s.sites {
+		if t, ok := c.MachineTypes[name]; ok {
+			return t
+		}
+	}
+	return builtInTypes()[name]
+}
+
+func (s *survey) regions() (regions []string) {
+	for _, c := range s.sites {
+		if c.Name != "" && !slices.Contains(regions, c.GCP.Region()) {
+			regions = append(regions, c.GCP.Region())
+		}
+	}
+	return regions
+}
+
+func onlyFields(ctx context.Context, fields string) context.Context {
+	return callctx.SetHeaders(ctx, callctx.XGoogFieldMaskHeader, fields)
+}
+
+func (s *survey) readOfferings(ctx context.Context) {
+	asked := map[machineShape]bool{}
+	for _, c := range s.sites {
+		for _, name := range slices.Sorted(maps.Keys(c.MachineTypes)) {
+			shape := machineShape{zone: c.GCP.Zone, machineType: name}
+			if asked[shape] || c.State == schema.StateTerminated {
+				continue
+			}
+			asked[shape] = true
+			var err error
+			if !s.present[shape] {
+				err = s.findMachineType(ctx, shape)
+			}
+			if err == nil || hasStatus(err, http.StatusNotFound) {
+				s.facts.Offerings = append(s.facts.Offerings, plan.Offering{Project: s.project, Zone: shape.zone, MachineType: name, Offered: err == nil})
+			}
+		}
+	}
+}
+
+func (s *survey) findMachineType(ctx context.Context, shape machineShape) error {
+	client, err := compute.NewMachineTypesRESTClient(ctx, s.options...)
+	if err == nil {
+		_, err = client.Get(onlyFields(ctx, "name"), &computepb.GetMachineTypeRequest{Project: s.project, Zone: shape.zone, MachineType: shape.machineType})
+	}
+	return err
+}
+
+func (s *survey) readDiskAges(ctx context.Context) {
+	for _, c := range s.sites {
+		choosy := slices.ContainsFunc(slices.Collect(maps.Values(c.MachineTypes)), func(t schema.MachineType) bool { return t.HyperdiskMLSince != "" })
+		for _, key := range slices.Sorted(maps.Keys(c.Volumes)) {
+			volume := c.Volumes[key]
+			known := slices.ContainsFunc(s.facts.Disks, func(d plan.DatedDisk) bool { return d.Zone == c.GCP.Zone && d.Name == volume.Existing })
+			if !choosy || known || volume.Kind != schema.VolumeHyperdiskML || c.State == schema.StateTerminated {
+				continue
+			}
+			disk, err := s.disks.Get(onlyFields(ctx, "creationTimestamp"), &computepb.GetDiskRequest{Project: s.project, Zone: c.GCP.Zone, Disk: volume.Existing})
+			if err == nil {
+				s.facts.Disks = append(s.facts.Disks, plan.DatedDisk{Project: s.project, Zone: c.GCP.Zone, Name: volume.Existing, Created: timeOf(disk.GetCreationTimestamp())})
+			}
+		}
+	}
+}
+
+func (s *survey) addFacts(all *plan.Facts) {
+	all.Offerings, all.Disks = append(all.Offerings, s.facts.Offerings...), append(all.Disks, s.facts.Disks...)
+	all.Commitments = append(all.Commitments, s.facts.Commitments...)
+	if all.CommitmentErrors == nil {
+		all.CommitmentErrors = map[string]string{}
+	}
+	maps.Copy(all.CommitmentErrors, s.facts.CommitmentErrors)
+}

@@ -37,11 +37,13 @@ const (
 )
 
 // gpuQuotas gives each accelerator's on-demand quota, if it has one, and the X of
-// its PREEMPTIBLE_NVIDIA_X_GPUS.
+// its PREEMPTIBLE_NVIDIA_X_GPUS and COMMITTED_NVIDIA_X_GPUS.
 var gpuQuotas = map[string]struct {
 	onDemand []string
 	suffix   string
 }{
+	"nvidia-gb300":          {nil, "GB300"},
+	"nvidia-gb200":          {nil, "GB200"},
 	"nvidia-b200":           {nil, "B200"},
 	"nvidia-h200-141gb":     {nil, "H200"},
 	"nvidia-h100-mega-80gb": {[]string{"GPUS_PER_GPU_FAMILY:NVIDIA_H100_MEGA"}, "H100_MEGA"},
@@ -64,11 +66,11 @@ var quotas = func() map[string]quota {
 		}
 	}
 	add(quota{global: true}, "GPUS_ALL_REGIONS", "NETWORKS", "SUBNETWORKS", "ROUTERS", "FIREWALLS")
-	add(quota{}, "INSTANCES", "INTERNAL_ADDRESSES", "STATIC_ADDRESSES", "DISKS_TOTAL_GB", "SSD_TOTAL_GB", "HDB_TOTAL_GB",
+	add(quota{}, "COMMITMENTS", "INSTANCES", "INTERNAL_ADDRESSES", "STATIC_ADDRESSES", "DISKS_TOTAL_GB", "SSD_TOTAL_GB", "HDB_TOTAL_GB",
 		"CPUS", "PREEMPTIBLE_CPUS", "N2_CPUS", "N2D_CPUS", "C2_CPUS", "C2D_CPUS", "C3_CPUS", "T2A_CPUS", "T2D_CPUS",
 		"NVIDIA_A100_GPUS", "NVIDIA_A100_80GB_GPUS", "NVIDIA_L4_GPUS")
 	for _, gpu := range gpuQuotas {
-		add(quota{}, "PREEMPTIBLE_NVIDIA_"+gpu.suffix+"_GPUS")
+		add(quota{}, "PREEMPTIBLE_NVIDIA_"+gpu.suffix+"_GPUS", "COMMITTED_NVIDIA_"+gpu.suffix+"_GPUS")
 	}
 	add(quota{dimension: "gpu_family", values: []string{"NVIDIA_H100", "NVIDIA_H100_MEGA", "NVIDIA_L4"}}, "GPUS_PER_GPU_FAMILY")
 	add(quota{dimension: "vm_family", values: []string{"C3D", "C4", "C4A", "N4"}}, "CPUS_PER_VM_FAMILY")
