@@ -71,26 +71,6 @@ is answered with the list. A global quota needs no region.`,
 	}, "project")
 }
 
-func sandboxReservationCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "reservation NAME --project P --zone Z --machine-type T --count N",
-		Short:   "Make or resize a reservation",
-		Example: `  muster sandbox reservation b200-block --project acme-ml --zone us-central1-b --machine-type a4-highgpu-8g --count 16`,
-		Args:    cobra.ExactArgs(1),
-	}
-	var r control.Reservation
-	flags := cmd.Flags()
-	flags.StringVar(&r.Project, "project", "", "the `project` that owns the reservation")
-	flags.StringVar(&r.Zone, "zone", "", "the `zone` that it is in")
-	flags.StringVar(&r.MachineType, "machine-type", "", "the machine `type` that it holds")
-	flags.IntVar(&r.Count, "count", 0, "how many machines it holds")
-	flags.BoolVar(&r.Dense, "dense", false, "admit only reservation-bound machines")
-	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
-		r.Name = args[0]
-		return fmt.Sprintf("Reservation %s holds %d of %s in %s.", r.Name, r.Count, r.MachineType, r.Zone), c.AddReservation(ctx, r)
-	}, "project", "zone", "machine-type", "count")
-}
-
 func sandboxStockCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stock MACHINE_TYPE COUNT --zone Z",
@@ -140,7 +120,7 @@ func sandboxImageCommand() *cobra.Command {
 		Short: "Publish a boot image",
 		Long: `Publish a boot image. Machines run the same programs whatever their image, unless
 it is broken: those of --broken gpu come up with one GPU too few, and those of
---broken boot never run their startup script.`,
+--broken boot never run their startup script. A recipe built on --broken build fails.`,
 		Example: `  muster sandbox image slurm-2026-11 --project acme-ml --family slurm
   muster sandbox image bad-driver --project acme-ml --broken gpu`,
 		Args: cobra.ExactArgs(1),
@@ -150,7 +130,7 @@ it is broken: those of --broken gpu come up with one GPU too few, and those of
 	flags.StringVar(&image.Project, "project", "", "the `project` that owns the image")
 	flags.StringVar(&image.Family, "family", "", "the `family` whose newest image it becomes")
 	flags.StringVar(&image.Arch, "arch", "", "the `architecture`: amd64 or arm64 (default: the family's, or amd64)")
-	flags.StringVar(&image.Broken, "broken", "", "`what` fails on its machines: gpu or boot")
+	flags.StringVar(&image.Broken, "broken", "", "`what` fails on its machines: gpu, boot or build")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		image.Name = args[0]
 		return fmt.Sprintf("Published projects/%s/global/images/%s.", image.Project, image.Name), c.AddImage(ctx, image)

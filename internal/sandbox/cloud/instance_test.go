@@ -182,7 +182,7 @@ func TestMachinesThatGoogleRefuses(t *testing.T) {
 		{"n2-standard-4", "usable range", func(i inst) { i.NetworkInterfaces[0].NetworkIP = new("10.0.0.1") }},
 		{"n2-standard-4", "smaller than the image", func(i inst) { disk(i).DiskSizeGb = new(int64(5)) }},
 		{"n2-standard-4", "minCpuPlatform", func(i inst) { i.MinCpuPlatform = new("AMD Milan") }},
-		{"n2-standard-4", "does not model", func(i inst) { i.ResourcePolicies = []string{"regions/us-central1/resourcePolicies/p"} }},
+		{"n2-standard-4", "does not model", func(i inst) { i.SourceMachineImage = new("global/machineImages/m") }},
 		{"e2-standard-4", "e2 instances", func(i inst) { i.Scheduling = &computepb.Scheduling{OnHostMaintenance: new("TERMINATE")} }},
 		{"c4a-standard-4", "architecture", func(inst) {}},
 		{"g2-standard-4", "live migration", func(i inst) { i.Scheduling = nil }},

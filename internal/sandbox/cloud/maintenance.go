@@ -197,6 +197,10 @@ func (c *Cloud) beginRepair(r ref) {
 	}
 	edit(c, r, func(inst *computepb.Instance, res *resource) {
 		inst.Status, res.BackAt = new(repairing), c.opts.Now().Add(takes)
+		if noticeOf(inst) == nil {
+			// A reported machine loses its Local SSD, as a stopped one does.
+			inst.LastStopTimestamp = new(computeTime(c.opts.Now()))
+		}
 	})
 }
 
