@@ -12,7 +12,7 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 HOST := $(shell go env GOOS)-$(shell go env GOARCH)
 OTHER_AGENTS := $(addprefix bin/muster-agent-,$(filter-out $(HOST),linux-amd64 linux-arm64))
 
-.PHONY: build host programs demo test lint e2e bench docs clean $(OTHER_AGENTS)
+.PHONY: build host programs demo test test-live lint e2e bench docs clean $(OTHER_AGENTS)
 
 # muster, and an agent for each architecture that a cluster's machines may have.
 build: host $(OTHER_AGENTS)
@@ -29,6 +29,16 @@ demo: build
 # The CUE and Rego checks are tests, since muster embeds both evaluators.
 test: build lint programs
 	go test -count=1 -timeout 20m ./...
+
+# Makes real, billed machines. PROJECT counts only on the command line, so that
+# a variable left in the environment picks no project. The second command
+# cleans up after an interrupt or a timeout, which end the first at once.
+LIVE := go test -tags live -count=1 -timeout 60m -v ./providers/gcp -run
+test-live: export MUSTER_LIVE_PROJECT := $(if $(filter command line,$(origin PROJECT)),$(PROJECT))
+test-live: export MUSTER_LIVE_ZONE := $(if $(filter command line,$(origin ZONE)),$(ZONE),us-central1-a)
+test-live:
+	@test -n "$$MUSTER_LIVE_PROJECT" || { echo 'test-live makes billed machines; name their project: make test-live PROJECT=ID [ZONE=ZONE]' >&2; exit 1; }
+	@trap : INT; $(LIVE) '^TestLiveSuite$$'; status=$$?; $(LIVE) '^TestLiveCleanUp$$' && exit $$status
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -125,17 +124,7 @@ func subject(c plan.Change) *plan.Resource {
 
 // try carries a change out to its end.
 func (s suite) try(c plan.Change) error {
-	c.Kind, c.Name, c.Pool = subject(c).Kind, subject(c).Name, subject(c).Pool
-	cluster := s.cluster
-	if c.Desired == nil {
-		cluster = schema.Cluster{Name: cluster.Name, Fleet: cluster.Fleet}
-	}
-	result := s.provider.Start(s.t.Context(), cluster, []plan.Change{c})[0]
-	for result.Operation != "" {
-		time.Sleep(10 * time.Millisecond)
-		result = s.provider.Poll(s.t.Context(), result.Operation)
-	}
-	return result.Err
+	return carryOut(s.t.Context(), s.provider, s.cluster, c)
 }
 
 func byRef(resources []plan.Resource) map[plan.Ref]plan.Resource {

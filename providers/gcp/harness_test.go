@@ -123,7 +123,7 @@ func (w world) remove(c schema.Cluster, kind plan.Kind, name string) error {
 // possible with no disruption.
 func (w world) converge(c schema.Cluster) {
 	w.Helper()
-	for range 10 {
+	for range 15 {
 		inventory, settled := w.observe(c), true
 		wanted, owned := w.wanted(c, inventory), inventory.Owned[c.Name]
 		unmet := func(need plan.Ref) bool {
