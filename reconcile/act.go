@@ -162,6 +162,9 @@ func (r *run) journalProgress(ctx context.Context, v *view, next planner.Ledger)
 			entries = append(entries, store.Entry{Event: store.Served, Note: planner.Summary(request.Request) + ": " + cmp.Or(progress.Error, outcome)})
 		}
 	}
+	for _, note := range planner.RepairNews(v.ledger, next) {
+		entries = append(entries, store.Entry{Event: store.Repaired, Note: note})
+	}
 	for _, entry := range entries {
 		if err := r.journal(ctx, v, entry); err != nil {
 			return err

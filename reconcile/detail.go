@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/reconcile/internal/planner"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -29,6 +30,9 @@ func (v *view) addDetail(s *plan.ClusterStatus, machines []plan.Resource, report
 	for _, member := range orders.Roster {
 		if node := nodes[member.Name]; node != nil && node.InstanceID == member.InstanceID {
 			node.Closed = member.Close.Reason
+			if record := v.ledger.Repairs[node.Name]; node.Health != nil && record.Instance == node.InstanceID {
+				node.Health.Remedy = record.Remedy
+			}
 		}
 	}
 	s.Images = map[string]string{}
@@ -45,7 +49,7 @@ func (v *view) addDetail(s *plan.ClusterStatus, machines []plan.Resource, report
 		s.Queue = append(s.Queue, plan.JobStatus{
 			ID: job.ID, Name: job.Name, User: job.User, Account: job.Account, Partition: job.Partition, State: job.State, Reason: job.Reason,
 			Nodes: append([]string{}, job.Nodes...), NodeCount: max(job.NodeCount, len(job.Nodes)), GPUs: job.GPUs,
-			Submitted: job.Submitted, Started: job.Started, End: job.End,
+			Submitted: job.Submitted, Started: job.Started, End: job.End, Devices: job.Devices,
 		})
 		for _, name := range job.Nodes {
 			if node := nodes[name]; node != nil && job.State != "pending" {
@@ -56,6 +60,27 @@ func (v *view) addDetail(s *plan.ClusterStatus, machines []plan.Resource, report
 	for _, partition := range report.Partitions {
 		s.Queues = append(s.Queues, partitionStatus(partition, orders.Partitions[partition.Name], s))
 	}
+}
+
+// health puts a worker's condition in the status's words. The node is zero if
+// there is no current report of it.
+func health(node wire.Node, report wire.Report) *plan.Health {
+	condition := node.Condition
+	h := &plan.Health{State: plan.Healthy, Checked: condition.Checked}
+	switch fault := condition.Fault; {
+	case planner.Dead(node, report.Time):
+		h.State, h.Reason, h.Since = plan.Dead, "neither its agent nor the scheduler hears from it", node.Silent
+	case fault != nil:
+		h.State, h.Reason, h.Since, h.Xid, h.GPU = plan.Faulty, fault.Reason, fault.Since, fault.Xid, fault.GPU
+	case node.InstanceID == "" || !node.Silent.IsZero():
+		h.State, h.Reason = plan.HealthUnknown, "there is no current report of it"
+	case condition.Unknown != "" || condition.Checked.IsZero():
+		h.State, h.Reason = plan.HealthUnknown, cmp.Or(condition.Unknown, "its checks have not passed yet")
+	}
+	for _, event := range condition.Events {
+		h.Xids = append(h.Xids, plan.Xid{Time: event.Time, Code: event.Xid, GPU: event.GPU})
+	}
+	return h
 }
 
 func partitionStatus(state wire.PartitionState, ordered wire.Partition, s *plan.ClusterStatus) plan.PartitionStatus {

@@ -40,9 +40,7 @@ func (r *run) forgets(v *view) bool {
 		return v.ledger.Ended() && (v.record != nil || !v.has(plan.Machine))
 	}
 	// Emptying a mailbox can be cut off, so one with no orders counts as gone.
-	return !slices.ContainsFunc(v.actual, func(r plan.Resource) bool {
-		return !slices.Contains([]plan.Kind{plan.Volume, plan.Network, plan.Subnet, plan.Mailbox}, r.Kind)
-	})
+	return !slices.ContainsFunc(v.actual, func(r plan.Resource) bool { return !planner.Outlasts(r) })
 }
 
 func (r *run) planForgetting(o observation, v *view) {

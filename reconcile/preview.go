@@ -109,7 +109,7 @@ func (v *view) affectedJobs() (jobs []plan.Job, unknown string) {
 	for _, c := range v.work.Changes {
 		switch {
 		case c.Kind == plan.Machine && c.Disruption != plan.None:
-			nodes[c.Name] = c.Disruption == plan.Release && !v.spec().ForceTerminate
+			nodes[c.Name] = (c.Disruption == plan.Release || c.Remedy != "") && !v.spec().ForceTerminate
 			everyJob = everyJob || c.Name == v.spec().HeadName()
 		case c.Kind == plan.Mount && c.Action != plan.Create:
 			awaitsAll = true
@@ -123,7 +123,7 @@ func (v *view) affectedJobs() (jobs []plan.Job, unknown string) {
 		restarted := slices.ContainsFunc(job.Nodes, func(node string) bool { _, hit := nodes[node]; return hit })
 		awaited := awaitsAll || nodes[job.From] || slices.ContainsFunc(job.Nodes, func(node string) bool { return nodes[node] }) ||
 			slices.ContainsFunc(strings.Split(job.Partition, ","), func(name string) bool { return partitions[name] })
-		if job.State != "pending" && (awaited || restarted || everyJob || users[job.User]) {
+		if job.State != "pending" && (awaited || restarted || everyJob || users[job.User]) || job.State == "pending" && awaited && !awaitsAll && job.From == "" {
 			jobs = append(jobs, touched(job, awaited))
 		}
 	}

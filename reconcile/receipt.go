@@ -35,6 +35,10 @@ func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request
 		err = refuse("cluster %s has no machines yet; run muster apply %[1]s", v.name)
 	case len(request.Reason) > maxReason || strings.ContainsFunc(request.Reason, unicode.IsControl):
 		err = fmt.Errorf("a reason is one line of up to %d bytes", maxReason)
+	case request.Verb == plan.VerbResume:
+		if len(v.ledger.Tripped) == 0 {
+			err = refuse("no breaker has tripped in cluster %s, so its repairs have not stopped", v.name)
+		}
 	case request.Verb == plan.VerbCancel:
 		receipt.Jobs, receipt.JobsUnknown, err = v.jobsNamed(request.Jobs)
 	default:

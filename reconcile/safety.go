@@ -3,7 +3,10 @@ package reconcile
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"time"
 
+	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/reconcile/internal/planner"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -11,7 +14,8 @@ import (
 
 // checkSteps is a second opinion on the planner, and shares none of its logic.
 // No pass destroys data. A machine goes only if the orders, which are written
-// first, have doomed that very instance, and is reset only for a request.
+// first, have doomed that very instance, and is reset only for a request, once
+// the head has reported it closed and empty, or if it is a head long silent.
 func (v *view) checkSteps(steps []plan.Change) error {
 	doomed, filed := map[string]string{}, map[string]bool{}
 	if orders := cmp.Or(v.work.Orders, v.orders); orders != nil && len(steps) > 0 {
@@ -32,7 +36,11 @@ func (v *view) checkSteps(steps []plan.Change) error {
 		case c.Kind == plan.Volume:
 			allowed = !removes
 		case c.Kind == plan.Machine && removes:
-			allowed = c.Actual != nil && doomed[c.Name] == c.Actual.ID
+			allowed = c.Actual != nil && (doomed[c.Name] == c.Actual.ID || c.Actual.Queued)
+		case c.Remedy != "":
+			allowed = c.Actual != nil && v.vacant(c.Actual)
+		case removes && c.Actual != nil && c.Actual.Ancillary:
+			allowed = c.Actual.UsedBy == "" || c.Kind == plan.Builder
 		case c.Token != "":
 			allowed = filed[c.Token]
 		case removes:
@@ -45,4 +53,15 @@ func (v *view) checkSteps(steps []plan.Change) error {
 		}
 	}
 	return nil
+}
+
+// vacant reports whether a machine can be restarted without harming a job.
+func (v *view) vacant(machine *plan.Resource) bool {
+	if v.report == nil {
+		return false
+	}
+	if machine.ID == v.report.InstanceID {
+		return time.Since(v.report.Time) >= 10*time.Minute
+	}
+	return slices.ContainsFunc(v.report.Nodes, func(n wire.Node) bool { return n.Name == machine.Name && n.Ack.InstanceID == machine.ID && n.Ack.Empty })
 }

@@ -67,6 +67,12 @@ func (v *view) status(now time.Time) plan.ClusterStatus {
 		s.Problems = append(s.Problems, v.work.Changes[i].Waiting)
 	}
 
+	for _, finding := range v.work.Findings {
+		if finding.Rule == "repair-breaker" {
+			s.Problems = append(s.Problems, finding.Message)
+		}
+	}
+
 	// The phase is judged by what was accepted; an edit not yet applied degrades nothing.
 	if v.record != nil && len(machines) > 0 {
 		spec = &v.record.Accepted.Spec
@@ -86,7 +92,7 @@ func (v *view) status(now time.Time) plan.ClusterStatus {
 		// A machine that is being replaced on purpose degrades nothing, until that stalls.
 		planned := 0
 		for machine := range v.ledger.Outages {
-			if strings.HasPrefix(machine, v.name+"-"+name+"-") && !s.Node(machine).Ready && !v.waitsFor(plan.WaitStalled, plan.WaitRetry, plan.WaitRejected) {
+			if strings.HasPrefix(machine, v.name+"-"+name+"-") && !s.Node(machine).Ready && v.ledger.Repairs[machine].Remedy == "" && !v.waitsFor(plan.WaitStalled, plan.WaitRetry, plan.WaitRejected) {
 				planned++
 			}
 		}
@@ -159,6 +165,10 @@ func nodeStatus(machines []plan.Resource, current wire.Report, last *wire.Report
 			Ready: node.Ready && machine.Busy == "", State: node.State, Drain: node.Drain, Reason: node.Reason,
 			Problem: cmp.Or(machine.Busy, node.Problem), GPUs: node.GPUs, GPUsUsed: node.GPUsUsed,
 			Image: cmp.Or(machine.Aliases["image"], machine.Fields["image"]), ExternalAddress: machine.External, Features: node.Features,
+			Topology: machine.Topology, Expires: machine.Expires, Maintenance: machine.Maintenance,
+		}
+		if machine.Pool != "" {
+			nodes[i].Health = health(node, current)
 		}
 	}
 	slices.SortFunc(nodes, func(a, b plan.NodeStatus) int {

@@ -19,7 +19,7 @@ type budget struct {
 	riskLimit, atRisk int
 	// scarce is set if the pool's machines, old or new, may not be granted again.
 	scarce bool
-	// jobs holds the finished jobs some of whose nodes are out of service.
+	// jobs holds the cohorts some of whose nodes are out of service.
 	jobs map[string]bool
 	// refusal is the cloud's reason for not granting a successor. While there is
 	// one, no further machine is given up.
@@ -63,7 +63,7 @@ func (p *planner) reckon(g *group, wanted []*machine, proven bool) budget {
 			outage, out = Outage{Since: p.Now, Shape: g.shape}, true
 		}
 		if !out {
-			if m.close.Evict && m.actual != nil {
+			if m.close.Evict && m.actual != nil && !p.ledger.Repairs[m.name].Away {
 				b.used, b.atRisk = b.used+1, b.atRisk+1
 			}
 			continue
@@ -124,7 +124,7 @@ func (p *planner) failure(m *machine, outage Outage, patience time.Duration) str
 		return fmt.Sprintf("the cloud has not deleted %s in %s: %s", m.name, brief(patience), outage.Undeleted)
 	case !m.fresh() || m.ready() || p.unknown != "":
 		return ""
-	case m.node.Broken:
+	case m.node.Broken || m.node.Condition.Fault != nil && !p.mending(m):
 		return fmt.Sprintf("%s has failed: %s", m.name, m.node.Problem)
 	case p.Now.Sub(outage.Since) >= patience && p.Now.Sub(m.actual.Created) >= patience:
 		return fmt.Sprintf("%s is not ready after %s: %s", m.name, brief(patience), cmp.Or(m.actual.Busy, m.node.Problem, "its agent has not enrolled"))
@@ -150,18 +150,28 @@ func (b *budget) stalled() bool {
 	return b.starved || b.overdue > 0 && (b.overdue >= b.limit || b.ungranted >= b.riskLimit)
 }
 
-// spend takes one machine's share, or says why it cannot. The nodes of one
-// finished job go together: left waiting, they would stand closed and empty.
-func (b *budget) spend(job string) obstacle {
+// spend takes the share of a machine that is to be handed back, or says why it cannot.
+func (b *budget) spend(cohort string) obstacle {
+	if b.limit > 0 && b.hazard().code != "" {
+		return b.hazard()
+	}
+	hindrance := b.take(cohort)
+	if hindrance.code == "" {
+		b.atRisk++
+	}
+	return hindrance
+}
+
+// take takes one machine's share, or says why it cannot. A cohort goes together:
+// left waiting, its nodes would stand closed and empty.
+func (b *budget) take(cohort string) obstacle {
 	switch {
 	case b.limit == 0:
 		return paused
-	case b.hazard().code != "":
-		return b.hazard()
-	case b.used >= b.limit && !b.jobs[job]:
+	case b.used >= b.limit && !b.jobs[cohort]:
 		return because(plan.WaitBudget, "the pool's disruption budget of %d is in use (rollout.maxUnavailable)", b.limit)
 	}
-	b.used, b.atRisk, b.jobs[job] = b.used+1, b.atRisk+1, job != ""
+	b.used, b.jobs[cohort] = b.used+1, cohort != ""
 	return obstacle{}
 }
 

@@ -158,7 +158,7 @@ func (r *rollout) closeCandidates() {
 // the last proven one.
 func (r *rollout) shapeFor(m *machine) obstacle {
 	if r.proven {
-		return obstacle{}
+		return r.outOfTurn(r.group)
 	}
 	if m == r.canary && r.barred.code == "" {
 		m.desired.Batch = canaryBatch
@@ -166,7 +166,7 @@ func (r *rollout) shapeFor(m *machine) obstacle {
 	}
 	_, out := r.ledger.Outages[m.name]
 	lost := out || m.member.Name != ""
-	if m.elastic || r.barred.code != "" || lost && (r.canary == nil || r.stall.code != "" || r.refusal != "") {
+	if m.elastic || r.barred.code != "" && (lost || r.barred.code != plan.WaitDependency) || lost && (r.canary == nil || r.stall.code != "" || r.refusal != "") {
 		if r.earlier != nil {
 			m.want(r.earlier)
 			return obstacle{}

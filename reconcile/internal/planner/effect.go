@@ -76,6 +76,9 @@ func (p *planner) planClosingPartitions() {
 		last := "it is empty"
 		if len(jobs) > 0 {
 			last = "it has finished " + jobList(jobs)
+			if slices.ContainsFunc(jobs, func(job *wire.Job) bool { return job.State == "pending" }) {
+				last += "; move or cancel those that have not started, if they cannot run"
+			}
 		}
 		c := plan.Change{Action: plan.Delete, Kind: plan.Partition, Name: partition.Name, Cause: plan.Pending, Path: "partitions"}
 		wait(&c, plan.WaitJobs, "it takes no new jobs, and goes once %s", last)
@@ -85,14 +88,17 @@ func (p *planner) planClosingPartitions() {
 
 func (p *planner) planNodes() {
 	for _, m := range p.machines {
-		if m.desired == nil || !m.settled() || m.actual.Stopped || m.doomed() {
+		if m.desired == nil || !m.settled() || m.actual.Stopped || m.doomed() || p.mending(m) {
 			continue
 		}
 		c := plan.Change{Action: plan.Update, Kind: plan.Node, Name: m.name, Pool: m.pool, Path: m.desired.Path, Cause: plan.Pending}
 		switch node := m.node; {
 		case node.InstanceID != m.actual.ID:
 			wait(&c, plan.WaitNode, "its agent has not enrolled yet")
-		case node.Broken:
+		case node.Condition.Fault != nil && p.worked && !p.ledger.Outages[m.name].Canary && node.Generation == p.orders.Generation:
+			// A finding says so, and the description has been reached.
+			continue
+		case node.Broken || node.Condition.Fault != nil && !node.Ready:
 			wait(&c, plan.WaitRejected, "%s: %s", m.name, node.Problem)
 		case !node.Ready:
 			wait(&c, plan.WaitNode, "%s", cmp.Or(node.Problem, "it is not ready yet"))

@@ -20,11 +20,13 @@ func Forget(in Input, needed func(network plan.Ref) bool) Output {
 	}
 	p := newPlanner(in, full)
 	kept := slices.ContainsFunc(in.Actual, func(r plan.Resource) bool { return r.Kind == plan.Volume && r.Fields["network"] != "" })
+	shared := slices.ContainsFunc(in.Actual, func(r plan.Resource) bool { return r.Kind == plan.Network && (r.UsedBy != "" || needed(r.Ref)) })
 	earlier := ""
-	for _, kind := range []plan.Kind{plan.Subnet, plan.Network, plan.Mailbox} {
+	for _, kind := range []plan.Kind{plan.Peering, plan.Subnet, plan.Network, plan.Mailbox} {
 		for i := range in.Actual {
 			actual := &in.Actual[i]
-			if actual.Kind != kind || kind != plan.Mailbox && kept || kind == plan.Network && (actual.UsedBy != "" || needed(actual.Ref)) {
+			if actual.Kind != kind || kind != plan.Mailbox && kept || kind == plan.Network && (actual.UsedBy != "" || needed(actual.Ref)) ||
+				kind == plan.Peering && (actual.UsedBy != "" || shared) {
 				continue
 			}
 			p.release(actual, plan.Removed, earlier)

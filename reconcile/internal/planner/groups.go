@@ -61,6 +61,7 @@ func (p *planner) group() {
 		return cmp.Or(compareBools(a.isPool(), b.isPool()), cmp.Compare(a.name, b.name))
 	})
 	maps.DeleteFunc(p.ledger.Rolling, func(name string, _ bool) bool { return byName[name] == nil })
+	maps.DeleteFunc(p.ledger.Tripped, func(name string, _ int) bool { return byName[name] == nil })
 	if p.mode == full {
 		maps.DeleteFunc(p.ledger.Proven, func(name string, _ Shape) bool { return byName[name] == nil })
 	}
@@ -118,7 +119,7 @@ func (m *machine) want(template *plan.Resource) {
 		return
 	}
 	_, m.stale = differences(m.desired, m.actual)
-	if m.actual.Busy != "" {
+	if m.actual.Busy != "" && !m.actual.Queued {
 		m.stale = slices.DeleteFunc(m.stale, halfSet)
 	}
 }
@@ -156,9 +157,9 @@ func (p *planner) prove(g *group) bool {
 func shapeOf(c schema.Cluster, group string) schema.Pool {
 	switch wire.Role(group) {
 	case wire.RoleHead:
-		return schema.Pool{MachineType: c.Head.MachineType, Image: c.Head.Image, BootDisk: c.Head.BootDisk}
+		return schema.Pool{MachineType: c.Head.MachineType, Image: c.Head.Image, Software: c.Head.Software, BootDisk: c.Head.BootDisk}
 	case wire.RoleLogin:
-		return schema.Pool{MachineType: c.Login.MachineType, Image: c.Login.Image, BootDisk: c.Login.BootDisk}
+		return schema.Pool{MachineType: c.Login.MachineType, Image: c.Login.Image, Software: c.Login.Software, BootDisk: c.Login.BootDisk}
 	}
 	return c.Pools[group]
 }
@@ -203,10 +204,15 @@ func (p *planner) planMachines() {
 			if g.template != nil {
 				p.planRollout(g)
 			}
+			p.keepTogether(g, p.out.Changes[first:])
 			p.warnOfDeadline(g, p.out.Changes[first:])
+			p.warnOfExpiry(g)
 		}
 	}
 	maps.DeleteFunc(p.ledger.Outages, func(name string, _ Outage) bool {
+		return p.ending || p.mode < repairing && (p.machines[name] == nil || p.machines[name].desired == nil)
+	})
+	maps.DeleteFunc(p.ledger.Repairs, func(name string, _ Mending) bool {
 		return p.ending || p.mode < repairing && (p.machines[name] == nil || p.machines[name].desired == nil)
 	})
 	p.noteDrains()
@@ -236,7 +242,7 @@ func (p *planner) bring(m *machine, hindrance obstacle) {
 func (p *planner) condemn(g *group, m *machine, reason string) {
 	p.shut(m, reason)
 	m.close.Final = true
-	p.ledger.Outages[m.name] = Outage{Since: p.Now, Old: m.actual.ID, Shape: g.shape, Job: p.ledger.Drains[m.name].Job}
+	p.ledger.Outages[m.name] = Outage{Since: p.Now, Old: m.actual.ID, Shape: g.shape, Job: p.cohort(g, m)}
 }
 
 // replacementCause tells a machine that was changed by hand from one that an
@@ -248,6 +254,8 @@ func (p *planner) replacementCause(g *group, m *machine) plan.Cause {
 	switch {
 	case m.request != nil:
 		return plan.Requested
+	case p.mending(m):
+		return plan.Faulted
 	case len(m.stale) == 0:
 		return plan.Pending
 	case out || p.ledger.Rolling[g.name] || recorded && !maps.Equal(shape.Fields, g.fields):

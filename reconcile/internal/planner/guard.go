@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -44,6 +45,45 @@ func (p *planner) guard() {
 		}
 	}
 	p.guardRenamedVolumes()
+	p.guardRenamedPools()
+	p.warnOfLogouts()
+}
+
+// guardRenamedPools catches a new pool that is just like one that leaves, whose
+// GPUs would be handed back only to be asked for again.
+func (p *planner) guardRenamedPools() {
+	for _, old := range p.groups {
+		i := slices.IndexFunc(old.machines, func(m *machine) bool { return m.actual != nil && m.actual.Scarce && m.member.Close.Order == 0 })
+		if old.template != nil || i < 0 || p.ending {
+			continue
+		}
+		for name, pool := range p.Cluster.Pools {
+			if _, known := p.orders.Pools[name]; !known && pool.MachineType == old.machines[i].actual.Fields["machineType"] {
+				p.find(plan.Deny, "pool-renamed", "pools."+name,
+					"pool %s would be new machines, and the unreserved GPUs of pool %s, which may not come back, would all be handed back; "+
+						"give the pool its old name again, or add %[1]s first and remove %[2]s once that is up", name, old.name)
+			}
+		}
+	}
+}
+
+// warnOfLogouts names the interactive jobs that end with their owner's sessions.
+func (p *planner) warnOfLogouts() {
+	if p.unknown != "" {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.orders.Users)) {
+		user, stays := p.Cluster.Users[name]
+		var jobs []*wire.Job
+		for i, job := range p.Report.Jobs {
+			if job.User == name && job.From != "" && job.State != "pending" {
+				jobs = append(jobs, &p.Report.Jobs[i])
+			}
+		}
+		if len(jobs) > 0 && !p.orders.Users[name].Disabled && (!stays || user.Disabled) {
+			p.find(plan.Warn, "interactive-jobs", "users."+name, "%s is logged out, which ends their interactive %s", name, jobList(jobs))
+		}
+	}
 }
 
 // fieldPath points at the config behind a field.
@@ -80,7 +120,7 @@ func (p *planner) guardRenamedVolumes() {
 	for _, key := range slices.Sorted(maps.Keys(p.Cluster.Volumes)) {
 		path := p.Cluster.Volumes[key].MountPath
 		source := p.orders.Mounts[path].Source
-		if source == "" || p.volume(key) != nil {
+		if source == "" || p.volume(key) != nil || !p.Cluster.Volumes[key].Made() {
 			continue
 		}
 		for _, actual := range p.Actual {

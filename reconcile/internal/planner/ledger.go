@@ -34,6 +34,12 @@ type Ledger struct {
 	// Drains and Outages are by machine.
 	Drains  map[string]Drain  `json:"drains,omitempty"`
 	Outages map[string]Outage `json:"outages,omitempty"`
+	// Repairs is by machine. Tripped holds, for each pool whose repairs have stopped,
+	// the limit that it reached, and Resumed is when a person last let them go on.
+	Repairs map[string]Mending `json:"repairs,omitempty"`
+	Tripped map[string]int     `json:"tripped,omitempty"`
+	Resumed time.Time          `json:"resumed,omitzero"`
+	Silence HeadSilence        `json:"silence,omitzero"`
 	// Requests has an entry for each that has been begun, by ID.
 	Requests map[string]Progress `json:"requests,omitempty"`
 }
@@ -69,11 +75,20 @@ type Outage struct {
 	// Shape is the digest of what the successor should be.
 	Shape  string `json:"shape"`
 	Canary bool   `json:"canary,omitempty"`
-	Job    string `json:"job,omitempty"`
+	// Job names its cohort.
+	Job string `json:"job,omitempty"`
 	// Error is the cloud's reason for not granting the successor.
 	Error string `json:"error,omitempty"`
 	// Undeleted is its reason for not deleting the machine that should go.
 	Undeleted string `json:"undeleted,omitempty"`
+}
+
+// HeadSilence is about the last report of a head that has stopped writing them.
+type HeadSilence struct {
+	// Report is by the head's clock, and Noticed and Reset by the planner's.
+	Report  time.Time `json:"report"`
+	Noticed time.Time `json:"noticed"`
+	Reset   time.Time `json:"reset,omitzero"`
 }
 
 // Progress is how far a request has got.
@@ -99,6 +114,7 @@ func ReadLedger(orders *wire.Orders) (Ledger, error) {
 	ledger.Version = ledgerVersion
 	ledger.Proven, ledger.Rolling, ledger.Requests = orEmpty(ledger.Proven), orEmpty(ledger.Rolling), orEmpty(ledger.Requests)
 	ledger.Drains, ledger.Outages = orEmpty(ledger.Drains), orEmpty(ledger.Outages)
+	ledger.Repairs, ledger.Tripped = orEmpty(ledger.Repairs), orEmpty(ledger.Tripped)
 	return ledger, nil
 }
 

@@ -13,10 +13,6 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-// outlasting lists what a cluster that has ended keeps: the volumes, their
-// network, and the mailbox, which holds the lease and says how it ended.
-var outlasting = []plan.Kind{plan.Volume, plan.Network, plan.Subnet, plan.Mailbox}
-
 // planLife moves the cluster to its next phase, if it is time.
 func (p *planner) planLife() {
 	terminate := p.Cluster.State == schema.StateTerminated
@@ -117,13 +113,16 @@ func (p *planner) barren(late func(*machine) bool) string {
 		if g.template == nil || !g.isPool() || p.Cluster.Pools[g.name].Size == 0 {
 			continue
 		}
-		cause := p.Attempts["pool/"+g.name].Error
+		cause := cmp.Or(p.Attempts["pool/"+g.name].Error, p.Attempts["pool/"+g.name+"/domain-1"].Error)
 		for _, m := range g.machines {
-			if m.actual != nil && !m.node.Broken && !late(m) {
+			if m.actual != nil && (m.actual.Queued || !m.node.Broken && !late(m)) {
 				return ""
 			} else if m.actual != nil {
 				cause = m.name + ": " + cmp.Or(m.actual.Busy, m.node.Problem, "it is not ready")
 			}
+		}
+		for _, need := range g.template.Needs {
+			cause = cmp.Or(cause, p.Attempts[string(need.Kind)+"/"+need.Name].Error)
 		}
 		if cause = cmp.Or(cause, p.Attempts["machine/"+p.Cluster.MachineName(g.name, 1)].Error); cause == "" {
 			return ""
@@ -208,10 +207,10 @@ func (p *planner) planEnd(g *group) {
 // planRest writes the last orders, once nothing is left to release. They hold
 // only the ledger.
 func (p *planner) planRest() {
-	if p.ledger.Phase == "" || slices.ContainsFunc(p.Actual, func(r plan.Resource) bool { return !slices.Contains(outlasting, r.Kind) }) {
+	if p.ledger.Phase == "" || !p.released() {
 		return
 	}
-	p.ledger.Outages, p.ledger.Drains, p.ledger.Rolling = nil, nil, nil
+	p.ledger.Outages, p.ledger.Drains, p.ledger.Rolling, p.ledger.Repairs, p.ledger.Tripped = nil, nil, nil, nil, nil
 	switch {
 	case p.ledger.Phase == plan.PhaseTerminating && !slices.ContainsFunc(p.out.Changes, func(c plan.Change) bool { return c.Kind == plan.Lifecycle }):
 		p.enter(plan.PhaseTerminated, plan.Pending, plan.None)

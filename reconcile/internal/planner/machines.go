@@ -36,13 +36,15 @@ type machine struct {
 
 // The reasons for closing a machine, which the scheduler shows.
 const (
-	closedCandidate = "next canary"
-	closedRollout   = "rollout"
-	closedNew       = "on trial"
-	closedRequest   = "replacement"
-	closedSurplus   = "scale-in"
-	closedExtra     = "not in config"
-	closedEnd       = "shutting down"
+	closedCandidate   = "next canary"
+	closedRollout     = "rollout"
+	closedNew         = "on trial"
+	closedRequest     = "replacement"
+	closedSurplus     = "scale-in"
+	closedExtra       = "not in config"
+	closedEnd         = "shutting down"
+	closedRepair      = "repair"
+	closedMaintenance = "maintenance"
 )
 
 // gather fills p.machines from the cloud, the roster and the report.
@@ -199,6 +201,11 @@ func (p *planner) disturb(m *machine, cause plan.Cause, otherwise obstacle) {
 	}
 	if m.desired != nil {
 		c.Action, c.Desired, c.Path, c.Fields = plan.Replace, m.desired, m.desired.Path, m.stale
+		c.Uses = growth(m.actual.Uses, m.desired.Uses)
+		if record := p.ledger.Repairs[m.name]; p.mending(m) {
+			c.Remedy, c.Fault = record.Remedy, record.Reason
+			c.Fields = append(slices.Clone(m.stale), plan.Field{Name: "reason", To: record.Reason})
+		}
 	} else if m.pool != "" {
 		c.Path = "pools." + m.pool
 	}
@@ -216,21 +223,30 @@ func (p *planner) disturb(m *machine, cause plan.Cause, otherwise obstacle) {
 		p.pace(&c)
 	case !m.closed() || p.retired(m):
 		otherwise.delay(&c)
-	case p.unknown != "":
-		wait(&c, plan.WaitHead, "its jobs are unknown: %s", p.unknown)
-	case len(m.jobs) > 0 && m.close.Evict:
-		wait(&c, plan.WaitClosing, "the head is ending %s", jobList(m.jobs))
-	case len(m.jobs) > 0:
-		wait(&c, plan.WaitJobs, "it waits for %s", jobList(m.jobs))
-	case m.actual.Busy != "":
-		wait(&c, plan.WaitOperation, "%s", m.actual.Busy)
 	default:
-		wait(&c, plan.WaitClosing, "the head has yet to confirm that it is closed and empty")
+		p.draining(m).delay(&c)
 	}
 	if c.Waiting == "" && !m.doomed() {
 		wait(&c, plan.WaitHead, "%s", cmp.Or(p.unknown, "the machine is not retired"))
 	}
 	p.add(c)
+}
+
+// draining says why a closed machine is not yet retired.
+func (p *planner) draining(m *machine) obstacle {
+	switch {
+	case p.unknown != "":
+		return because(plan.WaitHead, "its jobs are unknown: %s", p.unknown)
+	case len(m.jobs) > 0 && m.close.Evict:
+		return because(plan.WaitClosing, "the head is ending %s", jobList(m.jobs))
+	case len(m.jobs) > 0:
+		return because(plan.WaitJobs, "it waits for %s", jobList(m.jobs))
+	case m.actual.Busy != "":
+		return because(plan.WaitOperation, "%s", m.actual.Busy)
+	case m.name == p.Cluster.HeadName():
+		return because(plan.WaitClosing, "it has yet to confirm that no job would die with it")
+	}
+	return because(plan.WaitClosing, "the head has yet to confirm that it is closed and empty")
 }
 
 // warnOfDeadline names the jobs that a pool's drain deadline will end, if they
@@ -242,7 +258,7 @@ func (p *planner) warnOfDeadline(g *group, changes []plan.Change) {
 	}
 	var jobs []*wire.Job
 	for _, c := range changes {
-		if c.Action != plan.Delete && c.Action != plan.Replace {
+		if c.Action != plan.Delete && c.Action != plan.Replace && c.Remedy == "" {
 			continue
 		}
 		deadline := cmp.Or(p.ledger.Drains[c.Name].Since, p.Now).Add(limit)

@@ -32,6 +32,16 @@ type model struct {
 	idle           map[string]time.Time
 	boots          map[string]int
 	demand         map[string]int
+	// faults are by instance ID. Each lasts until its machine gets the remedy in
+	// cures or a higher one, and remedies lists those that were applied.
+	faults   map[string]*wire.Fault
+	cures    map[string]plan.Remedy
+	remedies []string
+	// silent holds when each dead machine was last heard from, by instance ID.
+	silent map[string]time.Time
+	// shape changes the pools' templates, and mute keeps the head from reporting.
+	shape func(*plan.Resource)
+	mute  bool
 	// killed and deleted list the jobs and the machines that have gone.
 	killed, deleted []string
 }
@@ -52,6 +62,7 @@ func unbuiltModel(size int) *model {
 			Agents: map[string]string{"amd64": "abc"}, Now: time.Unix(1e9, 0), Attempts: store.Attempts{},
 		},
 		cordoned: map[string]bool{}, sick: map[string]bool{}, idle: map[string]time.Time{}, boots: map[string]int{},
+		faults: map[string]*wire.Fault{}, cures: map[string]plan.Remedy{}, silent: map[string]time.Time{}, shape: func(*plan.Resource) {},
 	}
 	m.Expand = m.expand
 	return m
@@ -92,6 +103,7 @@ func (m *model) expand(c schema.Cluster) []plan.Resource {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Pools)) {
 		desired = append(desired, machine("", name, c.Pools[name].MachineType, c.Pools[name].Image))
+		m.shape(&desired[len(desired)-1])
 	}
 	return desired
 }
@@ -108,6 +120,8 @@ func (m *model) step(out Output) (moved bool) {
 	}
 	for _, c := range out.Changes {
 		switch moved = moved || c.Waiting == ""; {
+		case c.Waiting == "" && c.Remedy != "" && c.Action == plan.Update:
+			m.apply(c)
 		case c.Waiting != "" || Ordered(c):
 		case c.Token != "":
 			m.boots[c.Name]++
@@ -130,7 +144,7 @@ func (m *model) step(out Output) (moved bool) {
 }
 
 func (m *model) remove(c plan.Change) {
-	if member := m.member(c.Name); c.Kind == plan.Machine {
+	if member := m.member(c.Name); c.Kind == plan.Machine && !c.Actual.Queued {
 		if !member.Close.Final || member.InstanceID != c.Actual.ID {
 			panic(c.Name + " would be deleted without being doomed")
 		}
@@ -159,7 +173,7 @@ func (m *model) kill(name string) {
 // report has the head act on the orders and report, if it runs.
 func (m *model) report() {
 	head := m.find("lab-head")
-	if m.Orders == nil || head == nil || head.Stopped || head.Fields["image"] == badImage {
+	if m.Orders == nil || head == nil || m.mute || head.Stopped || head.Fields["image"] == badImage {
 		return
 	}
 	report := &wire.Report{Time: m.Now, InstanceID: head.ID, Generation: m.Orders.Generation, Demand: m.demand}
@@ -182,6 +196,12 @@ func (m *model) report() {
 			if node.Ready = !node.Broken && !m.sick[r.Name]; !node.Ready {
 				node.Problem = "unwell"
 			}
+			if fault := m.faults[r.ID]; fault != nil {
+				node.Condition.Fault, node.Ready = new(*fault), false
+			}
+			if node.Silent = m.silent[r.ID]; !node.Silent.IsZero() {
+				node.Ready, node.State = false, "down"
+			}
 		}
 		if !m.busy(member.Name) {
 			node.IdleSince = m.idle[member.Name]
@@ -200,6 +220,9 @@ func (m *model) boot(r plan.Resource) {
 	if r.Fields["image"] == "family" {
 		r.Aliases = map[string]string{"image": fmt.Sprint("member-", m.made)}
 		maps.Copy(r.Aliases, r.Pinned)
+	}
+	if r.Together {
+		r.Queued, r.Busy, r.Address = true, "it is queued", ""
 	}
 	m.Actual = append(slices.Clone(m.Actual), r)
 }

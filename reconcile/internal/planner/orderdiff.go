@@ -80,55 +80,6 @@ func keysOf[V any](a, b map[string]V) []string {
 	return slices.Compact(keys)
 }
 
-// planMounts returns the mounts that can be ordered now. Each machine keeps one
-// that is removed or changed for as long as its jobs may be using it.
-func (p *planner) planMounts(desired map[string]wire.Mount) map[string]wire.Mount {
-	mounts := map[string]wire.Mount{}
-	for _, path := range keysOf(p.orders.Mounts, desired) {
-		before, had := p.orders.Mounts[path]
-		after, has := desired[path]
-		c := plan.Change{Kind: plan.Mount, Name: path, Action: plan.Create, Cause: plan.Added}
-		switch {
-		case had && has && before.Equal(after):
-			mounts[path] = before
-			continue
-		case !has:
-			c.Action, c.Cause = plan.Delete, plan.Removed
-		case had:
-			c.Action, c.Cause = plan.Replace, plan.Changed
-			c.Fields = []plan.Field{{Name: "source", From: mountSource(before), To: mountSource(after), ForcesReplacement: true}}
-		default:
-			c.Fields = []plan.Field{{Name: "source", To: mountSource(after)}}
-		}
-		if c.Action == plan.Replace && p.worked {
-			c.Disruption = plan.Restart
-			p.find(plan.Warn, "mount-changed", "volumes",
-				"%s changes from %s to %s on each machine as its jobs end; no file is copied or deleted", path, mountSource(before), mountSource(after))
-		}
-		switch {
-		case has && after.Equal(wire.Mount{}):
-			wait(&c, plan.WaitDependency, "needs its volume")
-			if had {
-				mounts[path] = before
-			}
-		case has:
-			mounts[path] = after
-		}
-		p.add(c)
-	}
-	return mounts
-}
-
-func mountSource(m wire.Mount) string {
-	switch {
-	case m.FromHead:
-		return "the head's state disk"
-	case m.Source == "":
-		return "(known after apply)"
-	}
-	return m.Source
-}
-
 // planScheduler plans what is left of the orders: the nodes and the settings.
 func (p *planner) planScheduler(next wire.Orders) {
 	c := plan.Change{Kind: plan.Scheduler, Name: p.Cluster.Name, Action: plan.Update, Cause: plan.Changed, Path: "slurm"}
@@ -153,7 +104,7 @@ func (p *planner) planScheduler(next wire.Orders) {
 // they do to the roster follows from steps that were started earlier.
 func (p *planner) closureCause() plan.Cause {
 	for _, c := range p.out.Changes {
-		removes := c.Kind == plan.Machine && (c.Action == plan.Delete || c.Action == plan.Replace)
+		removes := c.Kind == plan.Machine && (c.Action == plan.Delete || c.Action == plan.Replace || c.Remedy != "")
 		if m := p.machines[c.Name]; removes && m.closed() && m.close != m.member.Close && c.Cause != plan.Pending {
 			return c.Cause
 		}
@@ -205,7 +156,14 @@ func (p *planner) rosterFields(next []wire.Member) (fields []plan.Field) {
 
 func schedulerFields(orders wire.Orders) map[string]string {
 	fields := map[string]string{"extraConf": orders.ExtraConf}
+	maps.Copy(fields, watchFields(orders))
+	if orders.OSLogin {
+		fields["osLogin"] = "true"
+	}
 	for name, pool := range orders.Pools {
+		if fields["pools."+name+".plugin"] = pool.Plugin; pool.Domain > 0 {
+			fields["pools."+name+".domain"] = strconv.Itoa(pool.Domain)
+		}
 		node := pool.MachineType + ": " + hardwareText(orders.Hardware[pool.MachineType])
 		fields["pools."+name+".node"], fields["pools."+name+".maxSize"] = node, strconv.Itoa(pool.MaxSize)
 		fields["pools."+name+".features"] = strings.Join(pool.Features, ", ")

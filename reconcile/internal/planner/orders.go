@@ -25,6 +25,9 @@ func (p *planner) desiredOrders() wire.Orders {
 		Scripts:    desiredScripts(p.Cluster),
 		Accounting: desiredAccounting(p.Cluster.Slurm.Accounting),
 		Features:   p.desiredFeatures(),
+		OSLogin:    p.Cluster.GCP != nil && p.Cluster.GCP.OSLogin,
+		Health:     desiredHealth(p.Cluster),
+		Metrics:    desiredMetrics(p.Cluster.Metrics),
 	}
 	// A muster that came without an agent leaves the cluster's as it is.
 	maps.Copy(next.Agents, p.orders.Agents)
@@ -32,7 +35,11 @@ func (p *planner) desiredOrders() wire.Orders {
 		next.Agents[machineType.Arch] = cmp.Or(p.Agents[machineType.Arch], next.Agents[machineType.Arch])
 	}
 	for name, pool := range p.Cluster.Pools {
-		next.Pools[name] = wire.Pool{MachineType: pool.MachineType, MaxSize: pool.MaxSize, Features: features(pool.Labels), Elastic: pool.MaxSize > pool.Size}
+		t := p.types[pool.MachineType]
+		next.Pools[name] = wire.Pool{
+			MachineType: pool.MachineType, MaxSize: pool.MaxSize, Features: features(pool.Labels), Elastic: pool.MaxSize > pool.Size,
+			Domain: t.DomainSize, Plugin: t.Plugin,
+		}
 	}
 	p.declare(&next)
 	for name, partition := range p.Cluster.Partitions {
@@ -59,7 +66,8 @@ func (p *planner) declare(next *wire.Orders) {
 		if member.Pool != "" {
 			pool, described := next.Pools[member.Pool]
 			if !described {
-				pool = wire.Pool{MachineType: member.MachineType, Features: p.orders.Pools[member.Pool].Features}
+				was := p.orders.Pools[member.Pool]
+				pool = wire.Pool{MachineType: member.MachineType, Features: was.Features, Domain: was.Domain, Plugin: was.Plugin}
 			}
 			pool.MaxSize = max(pool.MaxSize, number(member.Name))
 			next.Pools[member.Pool] = pool
@@ -79,6 +87,7 @@ func (p *planner) desiredRoster() []wire.Member {
 			roster = append(roster, wire.Member{
 				Name: m.name, InstanceID: m.actual.ID, Address: m.actual.Address,
 				Role: p.role(m.name), Pool: m.pool, MachineType: m.actual.Fields["machineType"], Close: m.close,
+				Topology: m.topology(),
 			})
 			addresses[m.actual.Address] = true
 		case m.rostered():
@@ -97,6 +106,18 @@ func (p *planner) desiredRoster() []wire.Member {
 	}
 	slices.SortFunc(roster, func(a, b wire.Member) int { return cmp.Compare(a.Name, b.Name) })
 	return roster
+}
+
+// topology keeps a worker's last known place while the cloud gives none, as for
+// one that is stopped.
+func (m *machine) topology() []string {
+	switch {
+	case m.pool == "":
+		return nil
+	case len(m.actual.Topology) == 0:
+		return m.member.Topology
+	}
+	return m.actual.Topology
 }
 
 func (p *planner) role(machine string) wire.Role {
@@ -137,29 +158,4 @@ func (p *planner) describedHardware(machineType string) wire.Hardware {
 		return p.orders.Hardware[machineType]
 	}
 	return wire.Hardware{CPUs: t.CPUs, ThreadsPerCore: t.ThreadsPerCore, MemoryMiB: t.MemoryMiB, GPUs: t.GPUs, GPUType: t.GPUType}
-}
-
-// home is the path that the head shares when no volume is mounted there.
-const home = "/home"
-
-// desiredMounts leaves the source empty for a volume that has no address yet.
-func (p *planner) desiredMounts() map[string]wire.Mount {
-	mounts := map[string]wire.Mount{home: {FromHead: true}}
-	for key, volume := range p.Cluster.Volumes {
-		mounts[volume.MountPath] = wire.Mount{}
-		if actual := p.volume(key); actual != nil && (actual.Busy == "" || p.orders.Mounts[volume.MountPath].Source == actual.Address) {
-			mounts[volume.MountPath] = wire.Mount{Source: actual.Address}
-		}
-	}
-	return mounts
-}
-
-// volume returns what exists of an entry of the cluster's volumes.
-func (p *planner) volume(key string) *plan.Resource {
-	for _, desired := range p.Desired {
-		if desired.Kind == plan.Volume && desired.Path == "volumes."+key {
-			return p.actual[identify(desired.Ref)]
-		}
-	}
-	return nil
 }

@@ -84,6 +84,7 @@ func (p *planner) planCloud() {
 		default:
 			p.machines[g.template.Name].want(g.template)
 		}
+		p.withdraw(g)
 	}
 	p.planRequests()
 	p.planResources()
@@ -99,7 +100,11 @@ func (p *planner) needsOrders() bool {
 // Key names the attempt that a change belongs to.
 func Key(c plan.Change) string {
 	if c.Action == plan.Create && c.Desired != nil && c.Desired.Batched {
-		return strings.TrimSuffix("pool/"+c.Pool+"/"+c.Desired.Batch, "/")
+		key := strings.TrimSuffix("pool/"+c.Pool+"/"+c.Desired.Batch, "/")
+		if domain := domainOf(c.Name, c.Desired.Domain); domain > 0 {
+			key += fmt.Sprint("/domain-", domain)
+		}
+		return key
 	}
 	if c.Action == plan.Create && c.Desired != nil && c.Desired.Batch != "" {
 		// The failure of one shape must not delay another.
@@ -128,8 +133,10 @@ const (
 	// frozen holds edits back and reopens what they closed, but follows the queue.
 	frozen
 	// repairing is for a description that may be out of date. It leaves closures
-	// as they are, and closes a machine only at a person's request.
+	// as they are, and closes a machine only to mend it or at a person's request.
 	repairing
+	// serving is repairing that mends nothing.
+	serving
 )
 
 type planner struct {
@@ -211,7 +218,8 @@ func (p *planner) find(severity plan.Severity, rule, path, format string, args .
 // kindOrder is the order in which a cluster comes up.
 var kindOrder = []plan.Kind{
 	plan.Lifecycle, plan.Mailbox, plan.Account, plan.Access, plan.Network, plan.Subnet, plan.NAT, plan.Firewall,
-	plan.Address, plan.Volume, plan.Machine, plan.Agent, plan.Scheduler, plan.Mount, plan.Partition,
+	plan.Address, plan.Peering, plan.Volume, plan.Image, plan.Builder, plan.Machine, plan.Queue, plan.Template, plan.Placement,
+	plan.Agent, plan.Scheduler, plan.Mount, plan.Partition,
 	plan.Group, plan.User, plan.Script, plan.Accounting, plan.Task, plan.Node,
 }
 

@@ -21,6 +21,7 @@ func (p *planner) choose(g *group) {
 		slices.SortFunc(candidates, func(a, b *machine) int {
 			return cmp.Or(cmp.Compare(p.spareness(a), p.spareness(b)), latestEnd(b.lastJob()).Compare(latestEnd(a.lastJob())), byNumber(a, b))
 		})
+		g.byDomain(candidates)
 		candidates = candidates[:size]
 	}
 	for n := 1; len(candidates) < size; n++ {
@@ -57,7 +58,8 @@ func (p *planner) spareness(m *machine) int {
 		!m.rostered() || m.close.Reason == closedExtra,
 		leaving && empty,
 		m.actual != nil && m.actual.Stopped || empty && !m.ready(),
-		empty && (m.node.Cordoned || m.closed() || !m.node.IdleSince.IsZero() && p.Now.Sub(m.node.IdleSince) > settledIdle),
+		empty && m.node.Cordoned,
+		empty && (m.closed() || !m.node.IdleSince.IsZero() && p.Now.Sub(m.node.IdleSince) > settledIdle),
 		leaving,
 		empty,
 		p.unknown == "" && (!m.ready() || m.node.Cordoned),
@@ -85,7 +87,7 @@ func (p *planner) size(g *group, candidates []*machine) (size, least int) {
 		}
 		size++
 		switch empty := len(m.jobs) == 0; {
-		case m.node.Cordoned || unproven && outage.Canary:
+		case m.node.Cordoned || p.ledger.Repairs[m.name].Away || unproven && outage.Canary:
 		case out || m.closed() && m.close.Reason != closedSurplus && !empty:
 			// What a rollout keeps from the queue is coming back.
 			spare++
@@ -104,11 +106,13 @@ func (p *planner) size(g *group, candidates []*machine) (size, least int) {
 	if p.unknown == "" && p.mode < repairing {
 		lacking := p.Report.Demand[g.name] - spare
 		slices.SortStableFunc(idle, func(a, b *machine) int { return cmp.Or(compareBools(b.closed(), a.closed()), byNumber(b, a)) })
-		idle = idle[:max(min(len(idle), -lacking, size-least), 0)]
+		idle = g.wholeDomains(idle, candidates)
+		step := max(g.template.Domain, 1)
+		idle = idle[:max(min(len(idle), -lacking, size-least), 0)/step*step]
 		for _, m := range idle {
 			m.elastic = true
 		}
-		size += max(lacking, 0) - len(idle)
+		size = (size + max(lacking, 0) - len(idle) + step - 1) / step * step
 	}
 	return min(max(size, least), pool.MaxSize), least
 }

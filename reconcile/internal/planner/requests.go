@@ -44,6 +44,10 @@ func (p *planner) planRequests() {
 			p.conclude(request.ID, "the cluster is shutting down")
 		case request.Verb == plan.VerbRestart:
 			p.planRestart(request, begun)
+		case request.Verb == plan.VerbResume:
+			clear(p.ledger.Tripped)
+			p.ledger.Resumed = p.Now
+			p.conclude(request.ID, "")
 		case request.Verb == plan.VerbReplace:
 			p.planReplace(request, p.Requests[i+1:])
 		default:
@@ -68,8 +72,15 @@ func (p *planner) abandon(m *machine, failure string) {
 func (p *planner) irreplaceable(m *machine, successor *plan.Resource) bool {
 	if successor.Absent {
 		p.abandon(m, m.name+" is not given up, since "+successor.Aliases["absent"])
+	} else if lack := p.lacking(successor); lack.code != "" {
+		p.abandon(m, m.name+" is not given up, since its successor "+lack.text)
 	}
-	return successor.Absent
+	return m.request == nil
+}
+
+// asked reports whether a person has asked for this very machine to be replaced.
+func (p *planner) asked(m *machine) bool {
+	return m.request != nil && m.actual != nil && m.actual.ID == p.requested[m.name]
 }
 
 var taskVerbs = map[plan.Verb]wire.TaskVerb{
@@ -110,7 +121,7 @@ func (p *planner) planTask(request *store.Request) {
 func Summary(request plan.Request) string {
 	const most = 4
 	subjects := slices.Concat(request.Nodes, request.Jobs)
-	text := string(request.Verb) + " " + strings.Join(subjects[:min(len(subjects), most)], ", ")
+	text := strings.TrimSpace(string(request.Verb) + " " + strings.Join(subjects[:min(len(subjects), most)], ", "))
 	if len(subjects) > most {
 		text += fmt.Sprintf(" and %d more", len(subjects)-most)
 	}

@@ -15,13 +15,14 @@ func (p *planner) planResources() {
 	wanted := map[identity]bool{}
 	// An ending cluster's head needs all that it had, and the end itself a mailbox.
 	intact := !p.ending || p.attended()
-	releasing := slices.ContainsFunc(p.Actual, func(r plan.Resource) bool { return !slices.Contains(outlasting, r.Kind) })
+	releasing := !p.released()
 	for _, desired := range p.Desired {
-		if desired.Kind == plan.Machine || p.ending && !slices.Contains(outlasting, desired.Kind) && p.actual[identify(desired.Ref)] != nil {
+		actual := p.actual[identify(desired.Ref)]
+		if desired.Kind == plan.Machine || p.ending && actual != nil && !Outlasts(*actual) {
 			continue
 		}
 		wanted[identify(desired.Ref)] = true
-		switch actual := p.actual[identify(desired.Ref)]; {
+		switch {
 		case desired.Borrowed:
 			if desired.Absent && !p.ending {
 				p.find(plan.Deny, "not-found", desired.Path, "%s; correct the name, or remove the field to have muster make its own",
@@ -30,8 +31,12 @@ func (p *planner) planResources() {
 				p.find(plan.Deny, "cannot-share", desired.Path, "%s", refusal)
 			}
 		case actual != nil:
+			if actual.Kind == plan.Volume && !p.ending && !p.worked && p.orders.Generation == 0 {
+				p.find(plan.Warn, "volume-adopted", desired.Path,
+					"volume %s exists already, and the new cluster takes it over with its files; to start empty, delete it first with muster volumes, or choose another name", actual.Name)
+			}
 			p.update(&desired, actual)
-		case intact && (!p.ending || desired.Kind != plan.Volume) || releasing && desired.Kind == plan.Mailbox:
+		case intact && (!p.ending || !slices.Contains([]plan.Kind{plan.Volume, plan.Peering, plan.Image}, desired.Kind)) || releasing && desired.Kind == plan.Mailbox:
 			p.add(p.creation(&desired))
 		}
 	}
@@ -179,10 +184,13 @@ func (p *planner) update(desired, actual *plan.Resource) {
 
 func (p *planner) remove(actual *plan.Resource) {
 	switch {
+	case actual.Ancillary:
+		p.tidy(actual)
+	case actual.Kind == plan.Image || actual.Kind == plan.Peering:
 	case actual.Kind == plan.Volume:
 		p.find(plan.Warn, "volume-kept", "volumes",
 			"volume %s is no longer in the config, and is kept with its data and its cost; put its entry back, or see muster volumes to delete it", actual.Name)
-	case p.ending && (p.ledger.Phase == "" || slices.Contains(outlasting, actual.Kind)):
+	case p.ending && (p.ledger.Phase == "" || Outlasts(*actual)):
 	case p.ending && p.count(func(*machine) bool { return true }) > 0:
 		p.release(actual, p.releaseCause(), "the machines to have gone")
 	case p.ending:
@@ -207,7 +215,7 @@ func deletion(actual *plan.Resource, cause plan.Cause) plan.Change {
 // release deletes a resource that holds no data, unless it needs something first.
 func (p *planner) release(actual *plan.Resource, cause plan.Cause, needs string) {
 	c := deletion(actual, cause)
-	if actual.Kind == plan.Firewall {
+	if actual.Kind == plan.Firewall || actual.Ancillary {
 		c.Disruption = plan.None
 	}
 	switch {

@@ -30,6 +30,8 @@ type rollout struct {
 	barred, stall obstacle
 	// waits holds what keeps each machine from being replaced now.
 	waits map[*machine]obstacle
+	// early counts the idle machines that are closed for maintenance ahead of time.
+	early int
 }
 
 func (p *planner) planRollout(g *group) {
@@ -48,8 +50,10 @@ func (p *planner) planRollout(g *group) {
 	r.sort()
 	r.assess()
 	r.holdNewcomers()
+	r.repair()
+	r.old = slices.DeleteFunc(r.old, r.mending)
 	for _, m := range r.wanted {
-		if m.request != nil && m.actual != nil && m.actual.ID == p.requested[m.name] && !m.doomed() {
+		if r.asked(m) && !m.doomed() {
 			r.serve(m)
 		}
 	}
@@ -64,11 +68,13 @@ func (p *planner) planRollout(g *group) {
 	r.write()
 }
 
+func (r *rollout) isOld(m *machine) bool { return slices.Contains(r.old, m) }
+
 // sort finds the old machines. Those that were changed by hand count as old
 // unless replacing them could lose GPUs that nobody asked to risk.
 func (r *rollout) sort() {
 	for _, m := range r.wanted {
-		if len(m.stale) == 0 || m.doomed() || m.request != nil && m.actual.ID == r.requested[m.name] {
+		if len(m.stale) == 0 || m.doomed() || r.asked(m) {
 			continue
 		}
 		switch drifted := r.replacementCause(r.group, m) == plan.Drift; {
@@ -90,6 +96,8 @@ func (r *rollout) assess() {
 		r.barred = because(plan.WaitFreeze, "edits are held back")
 	case r.template.Absent && (len(r.old) > 0 || !r.proven):
 		r.barred = because(plan.WaitStalled, "no machine is given up, since %s", r.template.Aliases["absent"])
+	case (len(r.old) > 0 || !r.proven) && r.unprepared(r.group).code != "":
+		r.barred = r.unprepared(r.group)
 	case r.limit == 0:
 		r.barred = paused
 	case !begun && !r.Cluster.InMaintenance(r.Now):
@@ -135,7 +143,7 @@ func (r *rollout) replace(m *machine, reason string) {
 	case out:
 		r.waits[m] = r.risk()
 	default:
-		r.waits[m] = r.spend(r.ledger.Drains[m.name].Job)
+		r.waits[m] = r.spend(r.cohort(r.group, m))
 	}
 	switch {
 	case r.waits[m].code != "":
@@ -151,14 +159,19 @@ func (r *rollout) roll() {
 	stopped := cmp.Or(r.barred, r.stall)
 	// Broken machines get the budget first.
 	slices.SortStableFunc(r.old, func(a, b *machine) int { return compareBools(a.ready(), b.ready()) })
+	holdouts := r.holdouts()
 	for _, m := range r.old {
-		switch {
-		case m.close.Reason == closedNew && r.mode == full && !r.template.Absent:
+		switch holdout := holdouts[r.domain(m)]; {
+		case m.close.Reason == closedNew && r.mode == full && !r.template.Absent && r.barred.code != plan.WaitDependency:
 			// It has never taken a job, so replacing it only brings capacity back.
 			r.replace(m, closedNew)
 		case stopped.code != "":
 			m.open()
 			r.waits[m] = stopped
+		case holdout != nil && r.retired(m):
+			r.begin(m)
+			r.shut(m, closedRollout)
+			r.waits[m] = because(plan.WaitJobs, "its NVLink domain goes together, and %s is not yet empty", holdout.name)
 		default:
 			r.begin(m)
 			r.replace(m, closedRollout)
@@ -178,21 +191,21 @@ func (r *rollout) begin(m *machine) {
 // old ones to close.
 func (r *rollout) admit() {
 	apart := !slices.ContainsFunc(r.group.machines, func(m *machine) bool {
-		old := m.desired == nil && m.closed() && r.ledger.Rolling[r.name] || m.desired != nil && len(m.stale) > 0 && (m.closed() || slices.Contains(r.old, m))
+		old := m.desired == nil && m.closed() && r.ledger.Rolling[r.name] || m.desired != nil && len(m.stale) > 0 && (m.closed() || r.isOld(m))
 		return old && m.mayTakeJobs()
 	})
 	mayOpen := r.proven && (apart || r.unknown == "" && cmp.Or(r.barred, r.stall).code != "")
 	for _, m := range r.wanted {
 		switch outage := r.ledger.Outages[m.name]; {
-		case m.actual == nil || m.doomed() || m.request != nil && m.actual.ID == r.requested[m.name]:
+		case m.actual == nil || m.doomed() || r.asked(m) || r.mending(m):
 		case r.mode >= repairing:
 			if outage.Canary && !m.rostered() {
 				r.shut(m, closedNew)
-			} else if m.close.Reason == closedRequest {
+			} else if slices.Contains([]string{closedRequest, closedRepair, closedMaintenance}, m.close.Reason) {
 				m.open()
 			}
 		case len(m.stale) > 0:
-			if !slices.Contains(r.old, m) {
+			if !r.isOld(m) {
 				m.open()
 			}
 		case mayOpen:
@@ -217,10 +230,15 @@ func (r *rollout) write() {
 			r.bring(m, r.shapeFor(m))
 			continue
 		}
-		if !m.doomed() {
+		replaced := m.doomed() || r.asked(m) || len(m.stale) > 0 && r.mode < repairing
+		if r.mending(m) && !m.doomed() {
+			replaced = r.ledger.Repairs[m.name].Remedy == plan.ReplaceMachine
+		}
+		// A machine takes one operation at a time.
+		if !m.doomed() && (!r.mending(m) || m.actual.Stopped) {
 			r.amend(m.desired, m.actual)
 		}
-		if cause := r.replacementCause(r.group, m); m.doomed() || m.request != nil && m.actual.ID == r.requested[m.name] || len(m.stale) > 0 && r.mode < repairing {
+		if cause := r.replacementCause(r.group, m); replaced {
 			replacing = true
 			r.disturb(m, cause, cmp.Or(r.waits[m], r.barred))
 		}

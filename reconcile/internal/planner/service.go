@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -27,7 +28,8 @@ func (p *planner) planService(g *group) {
 	}
 	undone := !proven && shape.Failed == g.shape
 	described, differs := m.desired, m.stale
-	if undone || !proven && (p.mode != full || g.template.Absent) {
+	unprepared := p.unprepared(g)
+	if undone || !proven && (p.mode != full || g.template.Absent || unprepared.code != "") {
 		if earlier := p.fallback(g); earlier != nil {
 			m.want(earlier)
 		}
@@ -36,11 +38,14 @@ func (p *planner) planService(g *group) {
 		p.bring(m, obstacle{})
 		return
 	}
-	asked := m.request != nil && m.actual.ID == p.requested[m.name] && (m.doomed() || !p.irreplaceable(m, m.desired))
+	asked := p.asked(m) && (m.doomed() || !p.irreplaceable(m, m.desired))
 	cause := p.replacementCause(g, m)
 	hindrance := p.retireService(g, m, asked, cause)
 	if !m.doomed() {
 		p.amend(m.desired, m.actual)
+	}
+	if g.name == string(wire.RoleHead) {
+		p.reviveHead(m)
 	}
 	switch {
 	case m.doomed() || asked || len(m.stale) > 0 && p.mode < repairing:
@@ -51,6 +56,8 @@ func (p *planner) planService(g *group) {
 		if hindrance = because(plan.WaitStalled, "it is not given up, since %s", g.template.Aliases["absent"]); undone {
 			hindrance = because(plan.WaitStalled, "the earlier machine was brought back, since %s; change the description or, to try it again, revert it and apply first",
 				shape.Failure)
+		} else if !g.template.Absent {
+			hindrance = cmp.Or(unprepared, outsideWindow)
 		}
 		p.disturb(m, plan.Changed, hindrance)
 	}
@@ -112,6 +119,9 @@ func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cau
 	case m.desired.Absent:
 		m.open()
 		return because(plan.WaitStalled, "it is not given up, since %s", m.desired.Aliases["absent"])
+	case p.lacking(m.desired).code != "":
+		m.open()
+		return p.lacking(m.desired)
 	case !asked && cause == plan.Drift && p.LeaveDrift:
 		m.open()
 		return reportedOnly
@@ -145,6 +155,32 @@ func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cau
 		return because(plan.WaitClosing, "the head is saving the scheduler's state")
 	}
 	return obstacle{}
+}
+
+// reviveHead resets a head that has stopped reporting, and again every so often
+// while that lasts. Its disks are kept, and jobs run on without it.
+func (p *planner) reviveHead(m *machine) {
+	if p.silence == "" || p.Report == nil || p.Report.InstanceID != m.actual.ID || p.Cluster.Repair.Mode != schema.RepairAuto {
+		p.ledger.Silence = HeadSilence{}
+		return
+	}
+	if !m.settled() || m.actual.Stopped || m.doomed() || p.mode == serving {
+		return
+	}
+	// A head whose clock is slow looks silent, but its reports still change.
+	quiet := &p.ledger.Silence
+	if !quiet.Report.Equal(p.Report.Time) && (quiet.Noticed.IsZero() || p.Now.Sub(quiet.Noticed) >= staleAfter) {
+		*quiet = HeadSilence{Report: p.Report.Time, Noticed: p.Now}
+	}
+	if !quiet.Report.Equal(p.Report.Time) || p.Now.Sub(quiet.Noticed) < staleAfter || p.Now.Sub(p.Report.Time) < deadAfter || p.Now.Sub(quiet.Reset) < restartPatience {
+		return
+	}
+	quiet.Reset = p.Now
+	p.add(plan.Change{
+		Action: plan.Update, Kind: plan.Machine, Name: m.name, Location: m.actual.Scope, Path: "head", Cause: plan.Faulted, Disruption: plan.Restart,
+		Remedy: plan.Reboot, Fault: p.silence, Fields: []plan.Field{{Name: "remedy", To: string(plan.Reboot)}, {Name: "reason", To: p.silence}},
+		Desired: m.desired, Actual: m.actual, Token: fmt.Sprint("silence/", p.Now.UnixNano()),
+	})
 }
 
 func (p *planner) warnOfOutage(g *group) {

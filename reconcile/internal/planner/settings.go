@@ -116,3 +116,41 @@ func accountingEntries(a *wire.Accounting) map[string]map[string]string {
 	}
 	return entries
 }
+
+func desiredHealth(c schema.Cluster) wire.Health {
+	health := wire.Health{ReportOnly: c.Repair.Mode == schema.RepairReport, Exporter: c.Metrics.Exporter}
+	for code, action := range c.Repair.Xids {
+		health.Xids = orEmpty(health.Xids)
+		health.Xids[code] = wire.Action(action)
+	}
+	return health
+}
+
+func desiredMetrics(m schema.Metrics) *wire.Metrics {
+	if !m.Prometheus {
+		return nil
+	}
+	next := &wire.Metrics{RetentionMinutes: int(duration(m.Retention, 0) / time.Minute), RemoteWrite: map[string]wire.RemoteWrite{}}
+	for name, store := range m.RemoteWrite {
+		next.RemoteWrite[name] = wire.RemoteWrite(store)
+	}
+	return next
+}
+
+// watchFields returns the settings for health and metrics.
+func watchFields(orders wire.Orders) map[string]string {
+	fields := map[string]string{"metrics.exporter": orders.Health.Exporter}
+	if orders.Health.ReportOnly {
+		fields["repair.mode"] = schema.RepairReport
+	}
+	for code, action := range orders.Health.Xids {
+		fields["repair.xids."+code] = string(action)
+	}
+	if m := orders.Metrics; m != nil {
+		fields["metrics.retention"] = brief(time.Duration(m.RetentionMinutes) * time.Minute)
+		for name, store := range m.RemoteWrite {
+			fields["metrics.remoteWrite."+name+".url"], fields["metrics.remoteWrite."+name+".tokenFile"] = store.URL, store.TokenFile
+		}
+	}
+	return fields
+}

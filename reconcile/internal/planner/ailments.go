@@ -1,0 +1,106 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// deadAfter is how long a worker or the head may be out of touch before it is
+// taken for dead.
+const deadAfter = 10 * time.Minute
+
+// An ailment is a reason to take a machine out of service and mend it.
+type ailment struct {
+	id, reason string
+	since      time.Time
+	remedy     plan.Remedy
+	// due is false for maintenance that only an idle machine should get ahead of.
+	due bool
+}
+
+// Dead reports whether the agent and the scheduler have both lost a worker for
+// long enough, and no job is on it. Telemetry has no part in that.
+func Dead(node wire.Node, reported time.Time) bool {
+	return !node.Silent.IsZero() && reported.Sub(node.Silent) >= deadAfter && node.State == "down"
+}
+
+// ailment returns what is wrong with a worker, or zero. The report must be current.
+func (p *planner) ailment(m *machine) ailment {
+	fault, announced := m.node.Condition.Fault, m.actual.Maintenance
+	switch {
+	case m.actual.Stopped || m.actual.Repairing:
+	case Dead(m.node, p.Report.Time) && len(m.jobs) == 0:
+		return ailment{id: "dead " + stamp(m.node.Silent), reason: "it has not answered since " + stamp(m.node.Silent), since: m.node.Silent, remedy: plan.Reboot, due: true}
+	case fault != nil:
+		remedy := map[wire.Action]plan.Remedy{wire.ActionReset: plan.ResetGPU, wire.ActionReplace: plan.ReportHost}[fault.Action]
+		return ailment{id: fault.ID, reason: fault.Reason, since: fault.Since, remedy: cmp.Or(remedy, plan.Reboot), due: true}
+	case announced != nil:
+		return ailment{
+			id: "maintenance " + stamp(announced.Start), reason: "the cloud maintains its host from " + stamp(announced.Start), remedy: plan.Maintain,
+			due: announced.Start.Sub(p.Now) <= p.maintenanceLead(m.pool),
+		}
+	}
+	return ailment{}
+}
+
+// maintenanceLead is no longer than the longest job that the pool may be given.
+func (p *planner) maintenanceLead(pool string) time.Duration {
+	lead, longest := duration(p.Cluster.Repair.MaintenanceLead, 0), time.Duration(0)
+	for _, partition := range p.Cluster.Partitions {
+		if slices.Contains(partition.Pools, pool) {
+			longest = max(longest, duration(partition.MaxTime, lead))
+		}
+	}
+	return min(lead, longest)
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+var ladder = []plan.Remedy{plan.ResetGPU, plan.Reboot, plan.ReportHost, plan.ReplaceMachine}
+
+// rung returns the mildest remedy that suits a machine, is no milder than least,
+// and is above one that has been tried, if any has.
+func (p *planner) rung(m *machine, least, tried plan.Remedy) plan.Remedy {
+	remedy := ladder[min(max(slices.Index(ladder, least), slices.Index(ladder, tried)+1), len(ladder)-1)]
+	// The cloud takes a report only of a GPU fault on a machine that runs.
+	if remedy == plan.ReportHost && (!m.desired.Reportable || m.node.Condition.Fault == nil) {
+		return plan.ReplaceMachine
+	}
+	return remedy
+}
+
+// checkBreaker stops a pool's repairs when too many of its machines have failed
+// together. The cause is then likelier to be one that no repair mends.
+func (r *rollout) checkBreaker() {
+	settings := r.Cluster.Repair
+	limit, window := allowance(settings.BreakerLimit, len(r.wanted)), duration(settings.BreakerWindow, 0)
+	if strings.HasSuffix(settings.BreakerLimit, "%") {
+		limit = max(limit, 2)
+	}
+	var found []time.Time
+	for _, m := range r.wanted {
+		if mending := r.ledger.Repairs[m.name]; !mending.Found.IsZero() && mending.Noticed.After(r.ledger.Resumed) {
+			found = append(found, mending.Found)
+		}
+	}
+	slices.SortFunc(found, time.Time.Compare)
+	for i := max(limit, 1) - 1; i < len(found) && r.ledger.Tripped[r.name] == 0; i++ {
+		if found[i].Sub(found[i+1-max(limit, 1)]) <= window {
+			r.ledger.Tripped[r.name] = max(limit, 1)
+		}
+	}
+}
+
+// breaker says why the pool's repairs have stopped, if they have.
+func (r *rollout) breaker() obstacle {
+	if r.ledger.Tripped[r.name] == 0 {
+		return obstacle{}
+	}
+	return because(plan.WaitBreaker, "repairs of pool %s have stopped, since %d or more of its nodes failed together; find the cause, then run muster repair resume %s",
+		r.name, r.ledger.Tripped[r.name], r.Cluster.Name)
+}
