@@ -41,7 +41,7 @@ func TestSavedPlanRefusesWhatItDidNotShow(t *testing.T) {
 	w.converge()
 	w.lab(2)
 	w.writesNothing(func() {
-		w.contains(w.muster(3, "apply", "--plan", "two.plan"), "delete machine lab-gpu-003 (disruption: release) is needed now", "delete user ada (")
+		w.contains(w.muster(3, "apply", "--plan", "two.plan"), "delete 1 machine of pool gpu", "(disruption: release) is needed now", "delete user ada (")
 	})
 	w.lab(3)
 	w.muster(0, "plan", "--out", "three.plan")
