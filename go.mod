@@ -6,6 +6,8 @@ require (
 	cloud.google.com/go/cloudquotas v1.14.1
 	cloud.google.com/go/compute v1.75.0
 	cloud.google.com/go/compute/metadata v0.10.0
+	cloud.google.com/go/longrunning v1.5.0
+	cloud.google.com/go/lustre v1.3.1
 	cuelang.org/go v0.17.1
 	github.com/ProtonMail/go-crypto v1.1.6
 	github.com/agnivade/levenshtein v1.2.2
@@ -37,13 +39,10 @@ require (
 	google.golang.org/protobuf v1.36.12
 )
 
-require cloud.google.com/go/longrunning v1.5.0 // indirect
-
 require (
 	cel.dev/expr v0.25.3 // indirect
 	cloud.google.com/go v0.123.0 // indirect
 	cloud.google.com/go/iam v1.15.1 // indirect
-	cloud.google.com/go/lustre v1.3.1
 	cloud.google.com/go/monitoring v1.29.0 // indirect
 	cloud.google.com/go/pubsub/v2 v2.6.2 // indirect
 	cloud.google.com/go/storage v1.65.0 // indirect
