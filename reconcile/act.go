@@ -32,6 +32,13 @@ func (v *view) converged() bool {
 	return !v.repairing && v.unknown == nil && len(v.work.Changes) == 0
 }
 
+// reached is converged but for the mending of single machines, which can take
+// weeks and is no part of any commit.
+func (v *view) reached() bool {
+	return !v.repairing && v.unknown == nil && v.ledger.Phase != plan.PhaseFailed &&
+		!slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool { return c.Remedy == "" || c.Pool == "" })
+}
+
 // nextRecord returns the record as it should now be, and whether that differs
 // from the stored one.
 func (r *run) nextRecord(v *view) (*store.Record, bool) {
@@ -40,7 +47,7 @@ func (r *run) nextRecord(v *view) (*store.Record, bool) {
 		next = *v.record
 	}
 	next.Accepted, next.Attempts = v.goal, maps.Clone(v.attempts)
-	if v.converged() && v.ledger.Phase != plan.PhaseFailed {
+	if v.reached() {
 		next.Applied = &v.goal
 	}
 	return &next, v.record == nil || !same(next, v.record)
@@ -66,7 +73,7 @@ func (r *run) act(ctx context.Context, v *view) error {
 			return err
 		}
 	}
-	if v.converged() && v.ledger.Phase != plan.PhaseFailed && (v.record == nil || v.record.Applied == nil || !same(v.record.Applied.Spec, v.goal.Spec)) {
+	if v.reached() && (v.record == nil || v.record.Applied == nil || !same(v.record.Applied.Spec, v.goal.Spec)) {
 		if err := r.journal(ctx, v, store.Entry{Event: store.Applied}); err != nil {
 			return err
 		}

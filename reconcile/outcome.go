@@ -96,8 +96,8 @@ func describe(changes []plan.Change) string {
 		return ""
 	}
 	telling := []plan.Wait{
-		plan.WaitStalled, plan.WaitRetry, plan.WaitJobs, plan.WaitHead, plan.WaitNode, plan.WaitOperation, "", plan.WaitClosing,
-		plan.WaitWindow, plan.WaitCanary, plan.WaitBudget, plan.WaitName, plan.WaitDisruptive, plan.WaitReported,
+		plan.WaitStalled, plan.WaitBreaker, plan.WaitRetry, plan.WaitJobs, plan.WaitHead, plan.WaitNode, plan.WaitOperation, "", plan.WaitClosing,
+		plan.WaitWindow, plan.WaitHost, plan.WaitCanary, plan.WaitBudget, plan.WaitName, plan.WaitDisruptive, plan.WaitReported,
 	}
 	rank := func(c plan.Change) uint { return uint(slices.Index(telling, c.WaitingFor)) }
 	c := slices.MinFunc(changes, func(a, b plan.Change) int { return cmp.Compare(rank(a), rank(b)) })

@@ -127,6 +127,7 @@ const (
 	WaitBudget     Wait = "budget"
 	WaitWindow     Wait = "window"
 	WaitStalled    Wait = "stalled"
+	WaitHost       Wait = "host"
 	WaitBreaker    Wait = "breaker"
 )
 

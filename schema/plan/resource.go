@@ -46,9 +46,8 @@ type Resource struct {
 	// call, only if it is the same.
 	Batch string
 	// Domain is set on a template whose machines are placed that many together:
-	// numbers 1 to Domain form the first. The planner sets DomainIndex, from one,
-	// on each desired machine, and keeps the domains in separate batches.
-	Domain, DomainIndex int
+	// numbers 1 to Domain form the first. Each domain is a batch of its own.
+	Domain int
 	// Together is set on a template whose missing machines the cloud grants all at
 	// once or not at all, and later takes back together.
 	Together bool

@@ -73,14 +73,13 @@ func (p *planner) warnOfLogouts() {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.orders.Users)) {
-		user, stays := p.Cluster.Users[name]
 		var jobs []*wire.Job
 		for i, job := range p.Report.Jobs {
 			if job.User == name && job.From != "" && job.State != "pending" {
 				jobs = append(jobs, &p.Report.Jobs[i])
 			}
 		}
-		if len(jobs) > 0 && !p.orders.Users[name].Disabled && (!stays || user.Disabled) {
+		if len(jobs) > 0 && !p.orders.Users[name].Disabled && p.Cluster.Users[name].Disabled {
 			p.find(plan.Warn, "interactive-jobs", "users."+name, "%s is logged out, which ends their interactive %s", name, jobList(jobs))
 		}
 	}

@@ -191,7 +191,7 @@ func (r *rollout) treat(m *machine) {
 	case r.unknown != "" || r.mode == serving:
 		hindrance = because(plan.WaitHead, "%s", r.unknown)
 	case record.Away:
-		hindrance = because(plan.WaitOperation, "the cloud is working on its host")
+		hindrance = because(plan.WaitHost, "the cloud is working on its host")
 	case !record.Begun.IsZero():
 		if record.Repeated || record.Remedy == plan.ResetGPU || m.node.Boot != record.Boot || r.Now.Sub(record.Begun) < restartEcho || !r.retired(m) {
 			hindrance = because(plan.WaitNode, "%s", cmp.Or(m.actual.Busy, m.node.Problem, "it has yet to come back"))
@@ -232,7 +232,7 @@ func (r *rollout) prepare(m *machine, record Mending) obstacle {
 	case !retired && (m.close.Evict || !r.overstayed(m, r.Cluster.Pools[r.name].Rollout.DrainDeadline)):
 		return r.draining(m)
 	case record.Remedy == plan.Maintain && !m.actual.Maintenance.Early:
-		return because(plan.WaitOperation, "the cloud does not start this maintenance early")
+		return because(plan.WaitHost, "the cloud does not start this maintenance early")
 	case !out && !m.close.Evict:
 		if hindrance := r.take(r.ledger.Drains[m.name].Job); hindrance.code != "" {
 			return hindrance

@@ -122,7 +122,7 @@ func TestAReportedHostIsLeftAloneAndFreesTheBudget(t *testing.T) {
 	m.fail(1, wire.ActionReplace, plan.ReportHost)
 	m.converge()
 	m.pass(5 * 24 * time.Hour)
-	says(t, m.plan(), plan.WaitOperation, "working on its host")
+	says(t, m.plan(), plan.WaitHost, "working on its host")
 	m.fail(2, wire.ActionReboot, plan.Reboot)
 	m.converge()
 	m.gave(t, "report gpu-001, reboot gpu-002")

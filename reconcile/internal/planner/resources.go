@@ -30,13 +30,15 @@ func (p *planner) planResources() {
 			} else if refusal := desired.Aliases["refused"]; refusal != "" && !p.ending {
 				p.find(plan.Deny, "cannot-share", desired.Path, "%s", refusal)
 			}
+		case p.ending && desired.Kind == plan.Peering:
+			// It is deleted in two steps, and must not be mended in between.
 		case actual != nil:
 			if actual.Kind == plan.Volume && !p.ending && !p.worked && p.orders.Generation == 0 {
 				p.find(plan.Warn, "volume-adopted", desired.Path,
 					"volume %s exists already, and the new cluster takes it over with its files; to start empty, delete it first with muster volumes, or choose another name", actual.Name)
 			}
 			p.update(&desired, actual)
-		case intact && (!p.ending || !slices.Contains([]plan.Kind{plan.Volume, plan.Peering, plan.Image}, desired.Kind)) || releasing && desired.Kind == plan.Mailbox:
+		case intact && (!p.ending || desired.Kind != plan.Volume && desired.Kind != plan.Image) || releasing && desired.Kind == plan.Mailbox:
 			p.add(p.creation(&desired))
 		}
 	}
