@@ -110,3 +110,23 @@ func (c *Cloud) automaticReservation(zone ref, inst *computepb.Instance, t machi
 	}
 	return found
 }
+
+// offer moves the matching machines that already run into a new or larger
+// automatic reservation, without restarting them.
+func (c *Cloud) offer(r ref) {
+	edit(c, r, func(_ *computepb.Reservation, res *resource) { res.Offered = true })
+	stock := stockCounter(r.location(), reservedType(peek[*computepb.Reservation](c, r)))
+	for _, key := range c.compute[instances].keys("") {
+		if c.compute[instances].get(key).Claims.Holds[stock] == 0 {
+			continue
+		}
+		at := refOf(key)
+		inst := peek[*computepb.Instance](c, at)
+		if to := c.automaticReservation(at, inst, c.typeOf(inst)); to != (ref{}) {
+			edit(c, at, func(inst *computepb.Instance, res *resource) {
+				ownStatus(inst).ReservationConsumptionInfo = &computepb.ResourceStatusReservationConsumptionInfo{ConsumedReservation: new(to.key())}
+				res.Claims.Holds = runningHolds(at, c.typeOf(inst), standard, to)
+			})
+		}
+	}
+}

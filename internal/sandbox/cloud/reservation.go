@@ -192,6 +192,7 @@ func (c *Cloud) resizeReservation(q *call, r ref) (*change, error) {
 			edit(c, r, func(m *computepb.Reservation, res *resource) {
 				m.SpecificReservation = shallowCopy(m.SpecificReservation)
 				m.SpecificReservation.Count, m.SpecificReservation.AssuredCount, res.Claims.Holds = &count, &count, holds
+				res.Offered = false
 			})
 		}
 		return e

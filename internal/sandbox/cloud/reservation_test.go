@@ -60,6 +60,11 @@ func TestAUsersReservationTakesStockAndIsConsumedAutomatically(t *testing.T) {
 	w.write("DELETE", zonePath+"reservations/r", "")
 	w.equal(w.names("status = RUNNING"), []string{"a"})
 	w.equal(w.create(newInstance("b", "g2-standard-4")), "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS")
+
+	w.ok(w.control.SetStock(t.Context(), zone, "g2-standard-4", 2))
+	w.write("POST", zonePath+"reservations", body("g2-standard-4", "1"))
+	w.equal(w.get(zonePath+"reservations/r").text("specificReservation.inUseCount"), "1")
+	w.equal(w.runner.events(), []string{"start a"})
 }
 
 func TestMaintenanceAndRepairKeepAMachinesPlace(t *testing.T) {

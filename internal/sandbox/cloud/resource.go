@@ -25,6 +25,9 @@ type resource struct {
 	// BlockSize is how many machines each block of a dense reservation has. With
 	// zero there is one block.
 	BlockSize int64 `json:",omitempty"`
+	// Offered is set on an automatic reservation once the machines that already
+	// ran have had their chance of it.
+	Offered bool `json:",omitempty"`
 	// Members are a managed instance group's machines, by name.
 	Members map[string]member `json:",omitempty"`
 	// Job is set on an unfinished operation.

@@ -27,6 +27,9 @@ func alarmOf(res *resource) time.Time {
 	case *computepb.InstanceGroupManager:
 		return longAgo
 	case *computepb.Reservation:
+		if !m.GetSpecificReservationRequired() && !res.Offered {
+			return longAgo
+		}
 		return timeOf(m.GetDeleteAtTime())
 	case *computepb.Instance:
 		times := []time.Time{endOf(m), timeOf(noticeOf(m).GetWindowStartTime())}
@@ -64,8 +67,10 @@ func (c *Cloud) tend(now time.Time) {
 		case r.collection == groups:
 			c.tendGroup(r)
 		case c.busy[key] != "":
-		case r.collection == reservations:
+		case r.collection == reservations && reached(timeOf(peek[*computepb.Reservation](c, r).GetDeleteAtTime()), now):
 			c.endReservation(r)
+		case r.collection == reservations:
+			c.offer(r)
 		case reached(endOf(peek[*computepb.Instance](c, r)), now):
 			c.terminate(r, "Instance reached the end of its run duration.")
 		default:
