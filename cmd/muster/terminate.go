@@ -38,6 +38,7 @@ With --pr or --no-apply, or when a loop owns the cluster, only the edit is made.
 				}
 				tell(p, "Terminating %s cannot be undone: its machines go back to the cloud, and it never runs again.", status.Name)
 				c := src.described(status.Name)
+				printCommitments(p, c)
 				printDoomedJobs(p, status, force || c != nil && c.ForceTerminate)
 				return "Terminate it?"
 			})

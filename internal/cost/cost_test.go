@@ -122,7 +122,7 @@ func TestARepoCannotLowerAPriceByItsFacts(t *testing.T) {
 
 func TestWhatAChangeAddsIsLocated(t *testing.T) {
 	grown := lab("big", "spot", 2)
-	grown.Volumes["home"] = schema.Volume{Tier: "ZONAL", SizeGiB: 2000}
+	grown.Volumes["home"] = schema.Volume{Kind: schema.VolumeFilestore, Tier: "ZONAL", SizeGiB: 2000}
 	for name, c := range map[string]struct {
 		before, after *schema.Cluster
 		dearest       string

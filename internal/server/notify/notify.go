@@ -71,6 +71,7 @@ func (n *Notifier) Round(now time.Time, fleet string, round plan.Round, partial 
 	})
 	for i, o := range round.Outcomes {
 		present[o.Cluster] = true
+		n.trackEndings(now, fleet, round, i)
 		key := func(kind Kind) string { return "cluster/" + o.Cluster + "/" + string(kind) }
 		say := func(kind Kind, detail string) func() string {
 			return func() string { return n.message(kind, fleet, o.Cluster, round.Plan.Commit, detail) }
