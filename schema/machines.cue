@@ -60,7 +60,7 @@ package schema
 	// full URL of either, P/NAME or P/family/NAME. NAME, family/NAME and
 	// global/images/NAME are in the cluster's project. A family is pinned when it is
 	// first resolved. Default: the recipe "default" if slurm.version is set, or if a
-	// pool of the cluster has a recipe or needs an NCCL plugin and has no image;
+	// pool of the cluster has a recipe or a machine type that needs an NCCL plugin;
 	// otherwise Ubuntu 24.04, with NVIDIA's 580 driver on GPU types. A change
 	// replaces the machines in a paced rollout.
 	image?: #Image

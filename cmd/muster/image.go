@@ -16,9 +16,9 @@ func imageCommand(repo *repoFlags) *cobra.Command {
 	set := &cobra.Command{
 		Use:   "set CLUSTER IMAGE",
 		Short: "Set the image that a cluster's machines boot",
-		Long: `Set the image of every pool in the CUE, or of the machines that the flags name. No
-machine changes until the edit is applied. Then one canary goes first, and each
-other node is replaced when its jobs have ended.
+		Long: `Set the image of every pool in the CUE, or of the machines that the flags name, to
+an image or a recipe. No machine changes until the edit is applied. Then one canary
+goes first, and each other node is replaced when its jobs have ended.
 
 A family is pinned to the image that it first stood for, and never moves machines
 by itself. --resolve asks the cloud for the family's newest image, and writes that.`,

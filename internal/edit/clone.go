@@ -89,13 +89,13 @@ func (c *cloning) shareVolumes() {
 		v, name := c.source.Volumes[label], c.source.Name+"-"+label
 		home = home || v.MountPath == "/home"
 		switch {
-		case v.Existing != "":
+		case !v.Made():
 		case c.NewVolumes:
 			c.note("%s is a new, empty volume, and not %s.", v.MountPath, name)
 		case !c.has(plan.Volume, name):
 			c.note("The volume %s does not exist, so the clone makes its own for %s.", name, v.MountPath)
 		default:
-			c.clone.Volumes[label] = schema.Volume{Kind: v.Kind, MountPath: v.MountPath, Existing: name}
+			c.clone.Volumes[label] = schema.Volume{Kind: v.Kind, MountPath: v.MountPath, Existing: name, ReadOnly: v.ReadOnly}
 			c.note("%s is the volume %s, with its files. The clone mounts it, and does not own it.", v.MountPath, name)
 		}
 	}
@@ -118,7 +118,10 @@ func (c *cloning) pinImages() {
 	c.clone.Login.Image = pin("login", c.source.Login.Image, applied.Login.Image)
 	c.clone.Pools = maps.Clone(c.source.Pools)
 	for name, pool := range c.clone.Pools {
-		pool.Image = pin(name, pool.Image, applied.Pools[name].Image)
+		if pool.Image = pin(name, pool.Image, applied.Pools[name].Image); pool.Commitment != nil {
+			pool.Commitment = nil
+			c.note("The commitment of pool %s stays behind.", name)
+		}
 		c.clone.Pools[name] = pool
 	}
 }

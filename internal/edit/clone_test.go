@@ -104,6 +104,30 @@ cluster: {
 	}
 }
 
+func TestACloneNamesRecipesAndSharesWhatIsNotItsSources(t *testing.T) {
+	dir := newRepo(t, files{labFile: `cluster: {
+	gcp: {network: "old", subnet: "old-sub"}
+	recipes: mine: scripts: a: "true"
+	pools: gpu: {machineType: "a3-highgpu-8g", size: 1, image: "mine", commitment: {term: "3y", machines: 1}}
+	volumes: fast: {kind: "lustre", sizeGiB: 18000, mountPath: "/fast"}
+	volumes: old: {kind: "nfs", source: "10.9.0.2:/old", mountPath: "/old"}
+	volumes: tmp: {kind: "scratch", mountPath: "/scratch"}
+}`})
+	_, err := Write(t.Context(), dir, Clone(built("lab-fast"), CloneOptions{Name: "twin"}))
+	must(t, err)
+	got := strings.Join(strings.Fields(contents(t, dir)["clusters/twin/cluster.cue"]), " ")
+	for _, want := range []string{`subnet: "old-sub"`, `image: "mine"`, `scripts: a: "true"`, `existing: "lab-fast"`, `source: "10.9.0.2:/old"`, `kind: "scratch"`} {
+		if !strings.Contains(got, want) {
+			t.Errorf("%s is missing from %s", want, got)
+		}
+	}
+	for _, unwanted := range []string{"commitment", "muster-", "cidr", "sizeGiB"} {
+		if strings.Contains(got, unwanted) {
+			t.Errorf("%s is in %s", unwanted, got)
+		}
+	}
+}
+
 func TestCloningExplainsWhatItCannotCopy(t *testing.T) {
 	failed := Origin{Status: plan.ClusterStatus{Name: "lab", Phase: plan.PhaseFailed, Cause: "pool gpu: quota exceeded"}}
 	for name, c := range map[string]struct {

@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/load"
 	"github.com/muster-hpc/muster/providers"
+	"github.com/muster-hpc/muster/schema"
 )
 
 // ImageOptions say which machines get an image. With none named, every pool does.
@@ -26,11 +28,19 @@ func SetImage(cluster, image string, opts ImageOptions) Request {
 		if err != nil {
 			return err
 		}
-		full, ok := load.ImagePath(strings.TrimSpace(image), c.GCP.Project)
-		if !ok {
-			return fmt.Errorf("%q is not an image; write projects/PROJECT/global/images/NAME, or family/NAME in place of NAME", image)
+		isRecipe := func(text string) bool { _, declared := c.Recipes[text]; return declared || text == load.DefaultRecipe }
+		respell := func(text string) string {
+			if isRecipe(text) {
+				return text
+			}
+			path, _ := load.ImagePath(text, c.GCP.Project)
+			return path
 		}
-		if opts.Resolver != nil {
+		full := respell(strings.TrimSpace(image))
+		if full == "" {
+			return fmt.Errorf("%q is not an image; write a recipe's name, projects/PROJECT/global/images/NAME, or family/NAME in place of NAME", image)
+		}
+		if opts.Resolver != nil && !isRecipe(full) {
 			if full, err = opts.Resolver.ResolveImage(ctx, full); err != nil {
 				return err
 			}
@@ -41,9 +51,16 @@ func SetImage(cluster, image string, opts ImageOptions) Request {
 		}
 		var settings []Setting
 		var names []string
-		respell := func(text string) string { path, _ := load.ImagePath(text, c.GCP.Project); return path }
+		// A cluster's first recipe gives one to every machine that has no image of its own.
+		var follows [][]string
+		if isRecipe(full) && len(c.Builds) == 0 {
+			follows = [][]string{{"head", "image"}, {"login", "image"}}
+			for pool := range c.Pools {
+				follows = append(follows, []string{"pools", pool, "image"})
+			}
+		}
 		add := func(path ...string) {
-			settings = append(settings, Setting{Path: append(path, "image"), Value: full, Respell: respell})
+			settings = append(settings, Setting{Path: append(path, "image"), Value: full, Respell: respell, Follows: follows})
 			names = append(names, path[len(path)-1])
 		}
 		for _, pool := range pools {
@@ -67,3 +84,18 @@ func SetImage(cluster, image string, opts ImageOptions) Request {
 }
 
 func isFamily(image string) bool { return strings.Contains(image, "/images/family/") }
+
+// asWritten puts each recipe's name back in place of the image that it builds.
+func asWritten(c schema.Cluster) schema.Cluster {
+	name := func(image *string, software *schema.Software) {
+		*image, *software = cmp.Or(software.Recipe, *image), schema.Software{}
+	}
+	name(&c.Head.Image, &c.Head.Software)
+	name(&c.Login.Image, &c.Login.Software)
+	c.Builds, c.Pools = nil, maps.Clone(c.Pools)
+	for key, pool := range c.Pools {
+		name(&pool.Image, &pool.Software)
+		c.Pools[key] = pool
+	}
+	return c
+}

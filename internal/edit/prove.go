@@ -139,6 +139,12 @@ func (o opaque) MarshalJSON() ([]byte, error) { return []byte(o), nil }
 
 // flatten returns the values in v's JSON by key. Each can be compared with ==.
 func flatten(v any) map[string]any {
+	if c, ok := v.(*schema.Cluster); ok && c != nil {
+		v = *c
+	}
+	if c, ok := v.(schema.Cluster); ok {
+		v = asWritten(c)
+	}
 	data, _ := json.Marshal(v) // A fleet came from JSON, and a request's value has been spelt.
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()

@@ -18,11 +18,15 @@ func (c *cloning) joinNetwork() error {
 	gcp := *c.source.GCP
 	c.clone.GCP = &gcp
 	network := networkOf(c.source)
+	if gcp.Subnet != "" {
+		c.note("The clone uses the subnet %s too.", gcp.Subnet)
+		return nil
+	}
 	if gcp.Network == "" && !c.has(plan.Network, network) {
 		c.note("The network %s does not exist, so the clone makes its own.", network)
 		return nil
 	}
-	var used []netip.Prefix
+	used := []netip.Prefix{netip.MustParsePrefix(gcp.FabricCIDR)} // The loader has checked it.
 	use := func(cidr string) {
 		if prefix, err := netip.ParsePrefix(cidr); err == nil {
 			used = append(used, prefix)

@@ -10,12 +10,13 @@ import (
 
 // chooseImages settles what each machine boots. Once one machine's Slurm comes
 // from a recipe, so does that of every machine with no image of its own: the
-// distribution's is too old to work beside it.
+// distribution's is too old to work beside it. A type that needs a plugin counts
+// whatever its image, so that changing that does not replace the head.
 func (d *draft) chooseImages() {
 	d.checkRecipes()
 	built := d.has("slurm.version") || d.isRecipe(d.Head.Image) || d.isRecipe(d.Login.Image)
 	for _, p := range d.Pools {
-		built = built || d.isRecipe(p.Image) || p.Image == "" && d.MachineTypes[p.MachineType].Plugin != ""
+		built = built || d.isRecipe(p.Image) || d.MachineTypes[p.MachineType].Plugin != ""
 	}
 	for _, name := range sortedKeys(d.Pools) {
 		p := d.Pools[name]
@@ -38,7 +39,7 @@ func (d *draft) image(at, written, machineType string, built bool) (string, sche
 			"or family/NAME in place of NAME", quote(written))
 		return written, schema.Software{}
 	case built:
-		return d.buildFor(at, defaultRecipe, t)
+		return d.buildFor(at, DefaultRecipe, t)
 	}
 	return ubuntu(t, "2404", defaultDriver), schema.Software{}
 }

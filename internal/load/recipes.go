@@ -10,10 +10,12 @@ import (
 	"github.com/muster-hpc/muster/schema"
 )
 
+// DefaultRecipe names the recipe that needs no entry.
+const DefaultRecipe = "default"
+
 // These go into the names of images, so a change here would replace the machines
 // of every cluster that relies on them.
 const (
-	defaultRecipe = "default"
 	defaultSlurm  = "25.11.4"
 	defaultDriver = "580"
 )
@@ -23,7 +25,7 @@ var slurmReleases = []string{"22.05", "23.02", "23.11", "24.05", "24.11", "25.05
 
 func (d *draft) isRecipe(name string) bool {
 	_, declared := d.Recipes[name]
-	return declared || name == defaultRecipe
+	return declared || name == DefaultRecipe
 }
 
 func (d *draft) checkRecipes() {
