@@ -116,7 +116,7 @@ func TestFlexStartMachinesComeTogetherAndAgainWhenTheyExpire(t *testing.T) {
 	w.says(group.UsedBy+group.Pool, "")
 	w.ok(w.do(plan.Change{Action: plan.Delete, Actual: &group}))
 	w.says(w.workers(c), "3 running, 0 queued")
-	w.ok(providertest.Sweep(t.Context(), w.Provider, c))
+	w.ok(providertest.Sweep(t.Context(), w.Provider, trimmed(c)))
 }
 
 func TestARequestThatEndedSaysWhyAndIsMadeAgain(t *testing.T) {

@@ -84,7 +84,7 @@ func TestEachFamilyIsWiredAsItsBlueprintIs(t *testing.T) {
 			if desired, actual := w.desired(c, plan.Machine, worker), w.actual(c, plan.Machine, worker); !desired.Reportable || len(actual.Topology) != 3 {
 				t.Errorf("reportable is %t, and the topology %v", desired.Reportable, actual.Topology)
 			}
-			w.ok(providertest.Sweep(t.Context(), w.Provider, c))
+			w.ok(providertest.Sweep(t.Context(), w.Provider, trimmed(c)))
 		})
 	}
 }

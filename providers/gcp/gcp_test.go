@@ -38,7 +38,7 @@ func TestConformance(t *testing.T) {
 	cluster := lab()
 	cluster.Login.ExternalIP = &schema.ExternalIP{}
 	cluster.Firewall.Rules = map[string]schema.FirewallRule{"web": {From: []string{"192.0.2.0/24"}, Allow: []string{"tcp:443"}, To: "login"}}
-	providertest.Run(t, sandboxed(t, cloud.Options{Instant: true}), cluster)
+	providertest.Run(t, sandboxed(t, cloud.Options{Instant: true}), trimmed(cluster))
 }
 
 func TestAnotherProcessSeesAnOperationThatItDidNotStart(t *testing.T) {

@@ -68,9 +68,20 @@ func (w world) says(text, want string) {
 	}
 }
 
+// trimmed keeps only the machine types that a cluster uses, as the loader does.
+func trimmed(c schema.Cluster) schema.Cluster {
+	used := []string{c.Head.MachineType, c.Login.MachineType}
+	for _, pool := range c.Pools {
+		used = append(used, pool.MachineType)
+	}
+	c.MachineTypes = maps.Clone(c.MachineTypes)
+	maps.DeleteFunc(c.MachineTypes, func(name string, _ schema.MachineType) bool { return !slices.Contains(used, name) })
+	return c
+}
+
 func (w world) observe(c schema.Cluster) providers.Inventory {
 	w.Helper()
-	inventory := w.Observe(w.Context(), []schema.Cluster{c})
+	inventory := w.Observe(w.Context(), []schema.Cluster{trimmed(c)})
 	w.ok(inventory.Unknown[c.Name])
 	return inventory
 }

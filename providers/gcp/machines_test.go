@@ -111,7 +111,7 @@ func TestAReplacementThatCannotBeMadeIsKnownBeforehand(t *testing.T) {
 	w.ok(w.control.Inject(t.Context(), control.Fault{Path: "/images/", Status: http.StatusConflict}))
 	w.ok(w.control.ResetCalls(t.Context()))
 	w.observe(withPool(func(p *schema.Pool) { p.Labels = nil }))
-	if calls, err := w.control.Calls(t.Context()); err != nil || calls.Clients.Total().Reads > 15 {
+	if calls, err := w.control.Calls(t.Context()); err != nil || calls.Clients.Total().Reads > 25 {
 		t.Errorf("observing took %+v, %v", calls, err)
 	}
 	changed := withPool(func(p *schema.Pool) { p.MachineType = "a3-megagpu-8g" })

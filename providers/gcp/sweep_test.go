@@ -13,7 +13,7 @@ func smallCluster(project, zone string) schema.Cluster {
 	c := withPool(func(p *schema.Pool) { p.MachineType, p.Capacity.Model = machineType, schema.ModelOnDemand })
 	c.Name, c.Fleet, c.Volumes, c.Pools = "livetest", "muster-live-test", nil, map[string]schema.Pool{"cpu": c.Pools["gpu"]}
 	c.GCP.Project, c.GCP.Zone, c.Head.MachineType, c.Login.MachineType = project, zone, machineType, machineType
-	return c
+	return trimmed(c)
 }
 
 func TestASweepRemovesOneClusterAndNoOther(t *testing.T) {
