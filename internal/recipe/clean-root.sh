@@ -55,9 +55,10 @@ inside "MUSTER_BUILD_SKIP=driver dcgm gcsfuse lustre gib ${SKIP:-}" bash /srv/bu
 
 # shellcheck disable=SC2016 # The inner shell expands them.
 inside PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root bash -ec '
-	for daemon in slurmctld slurmd slurmdbd; do echo "$daemon: $($daemon -V)"; done
-	echo "enroot: $(enroot version)"
-	command -v munged mount.nfs sshd
+	slurmctld -V
+	slurmd -V
+	enroot version
+	for program in slurmdbd munged mount.nfs sshd; do command -v "$program"; done
 	printf "ClusterName=x\nSlurmctldHost=localhost\nPlugStackConfig=/etc/slurm/plugstack.conf\n" >/srv/slurm.conf
 	SLURM_CONF=/srv/slurm.conf srun --help >/srv/help
 	grep -e --container-image= /srv/help

@@ -58,7 +58,9 @@ func (p *Provider) BuiltImages(ctx context.Context, fleet string, clusters []sch
 		slices.Sort(images[i].UsedBy)
 		images[i].UsedBy = slices.Compact(images[i].UsedBy)
 	}
-	slices.SortFunc(images, func(a, b plan.ImageStatus) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(images, func(a, b plan.ImageStatus) int {
+		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
+	})
 	return images, nil
 }
 
