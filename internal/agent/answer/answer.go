@@ -23,10 +23,19 @@ type Source interface {
 	Finished(ctx context.Context, q wire.JobsQuery) (wire.FinishedJobs, error)
 }
 
+// Metrics knows what the machines have measured. It is safe for concurrent use,
+// and is given only queries that have passed their Check.
+type Metrics interface {
+	Series(ctx context.Context, q wire.SeriesQuery) (wire.Chart, error)
+	Usage(ctx context.Context, q wire.UsageQuery) (wire.Usage, error)
+}
+
 // Config describes a head to Run.
 type Config struct {
 	Mailbox objects.Store
 	Source  Source
+	// Metrics is nil on a head that has none.
+	Metrics Metrics
 	// Interval is the time between reads of the queries, and the least between
 	// writes of one answer.
 	Interval time.Duration

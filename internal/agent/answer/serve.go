@@ -112,6 +112,25 @@ func (s *server) ask(ctx context.Context, q wire.Query, cursor string) (result a
 		params.Limit = min(max(params.Limit, 1), wire.MaxJobs)
 		jobs, err := s.Source.Finished(ctx, params)
 		return jobs, "", err
+	case wire.QuerySeries:
+		return measure(ctx, s.Metrics, q, Metrics.Series)
+	case wire.QueryUsage:
+		return measure(ctx, s.Metrics, q, Metrics.Usage)
 	}
 	return nil, "", fmt.Errorf("the head's agent does not know %q queries; muster apply upgrades it", q.Kind)
+}
+
+func measure[Q interface{ Check() error }, R any](ctx context.Context, metrics Metrics, q wire.Query, ask func(Metrics, context.Context, Q) (R, error)) (result any, next string, err error) {
+	var params Q
+	if err := json.Unmarshal(q.Params, &params); err != nil {
+		return nil, "", fmt.Errorf("read the query: %w", err)
+	}
+	if err := params.Check(); err != nil {
+		return nil, "", err
+	}
+	if metrics == nil {
+		return nil, "", errors.New("this head runs no Prometheus, so it has no metrics")
+	}
+	result, err = ask(metrics, ctx, params)
+	return result, "", err
 }
