@@ -26,6 +26,9 @@ type Orders struct {
 	// Generation rises with each write, and the head reports it back.
 	Generation int64  `json:"generation"`
 	Cluster    string `json:"cluster"`
+	// Founded is when the mailbox got its first orders. It tells a cluster from an
+	// earlier one of its name, whose state disk it may have been given.
+	Founded time.Time `json:"founded,omitzero"`
 	// Commit is the commit behind the latest write.
 	Commit    string    `json:"commit,omitempty"`
 	Committed time.Time `json:"committed,omitzero"`

@@ -96,6 +96,8 @@ type PartitionState struct {
 	Name string `json:"name"`
 	// Closing is set when it left the orders and still holds jobs.
 	Closing bool `json:"closing,omitempty"`
+	// Pools are those of a closing partition, which the orders no longer name.
+	Pools []string `json:"pools,omitempty"`
 }
 
 // A Job is one entry of the scheduler's queue.

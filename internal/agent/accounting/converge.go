@@ -29,12 +29,17 @@ func converge(ctx context.Context, wish Wish, log *slog.Logger) (closing bool, e
 	if err != nil {
 		return false, err
 	}
-	want, err := makeGoal(wish.Accounting, wish.Users, ours)
+	// The controller looks a user's UID up once, when it hears of them.
+	var absent []string
+	if wish.OSLogin {
+		wish.Users, err = directoryUsers(ctx, wish)
+	} else {
+		absent, err = absentUsers(wish.Users)
+	}
 	if err != nil {
 		return false, err
 	}
-	// The controller looks a user's UID up once, when it hears of them.
-	absent, err := absentUsers(wish.Users)
+	want, err := makeGoal(wish.Accounting, wish.Users, ours)
 	if err != nil {
 		return false, err
 	}
@@ -119,6 +124,33 @@ func absentUsers(users map[string]int) ([]string, error) {
 		}
 	}
 	return slices.Sorted(maps.Keys(absent)), err
+}
+
+// directoryUsers returns all that the name service has ever shown, the accounts'
+// members among them. It says the same of one who has left as when it cannot be
+// reached, and who may log in is not for the database to decide.
+func directoryUsers(ctx context.Context, wish Wish) (map[string]int, error) {
+	path := filepath.Join(wish.Dir, "users.json")
+	known, err := host.Load[map[string]int](path)
+	if err != nil {
+		return nil, err
+	}
+	var members []string
+	for _, account := range wish.Accounting.Accounts {
+		members = append(members, account.Users...)
+	}
+	found, err := host.DirectoryUsers(ctx, members...)
+	if err != nil {
+		return nil, err
+	}
+	users := map[string]int{}
+	maps.Copy(users, known)
+	for name, user := range found {
+		if plainName.MatchString(name) {
+			users[name] = user.UID
+		}
+	}
+	return users, host.Save(path, users)
 }
 
 // except returns the goal without those absent users that the database lacks too.

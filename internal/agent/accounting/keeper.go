@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -29,6 +30,11 @@ type Wish struct {
 	Accounting *wire.Accounting
 	// Users maps each of the cluster's users to their UID.
 	Users map[string]int
+	// OSLogin takes the users from the machine's name service instead.
+	OSLogin bool
+	// Upgrading asks only that slurmdbd answer. It converts the database before
+	// it does, however long that takes, and must not be restarted meanwhile.
+	Upgrading bool
 	// ControllerConf names the controller's slurm.conf while that uses the
 	// database. The daemons then run whatever Accounting is.
 	ControllerConf string
@@ -94,6 +100,25 @@ func (k *Keeper) Tend(ctx context.Context, wish Wish, log *slog.Logger) Status {
 	return status
 }
 
+// Stop ends both daemons, once the pass that is running has. The next Tend starts
+// them again. The two are not to be called at once.
+func (k *Keeper) Stop(ctx context.Context) error {
+	err := host.Await(ctx, 10*time.Second, func() error {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.busy {
+			return errWorking
+		}
+		k.wish, k.status = Wish{}, Status{}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	k.server.upgraded = false
+	return k.server.stop(ctx)
+}
+
 func (k *Keeper) report(err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -115,6 +140,11 @@ func (k *Keeper) pass(ctx context.Context, wish Wish, changed bool, log *slog.Lo
 	}
 	if err := k.server.run(ctx, wish, func(what string) { k.report(errors.New(what)) }); err != nil {
 		k.due = time.Time{}
+		k.report(err)
+		return
+	}
+	if wish.Upgrading {
+		_, err := read(ctx, wish.Cluster)
 		k.report(err)
 		return
 	}

@@ -60,6 +60,9 @@ func (w *world) Observe(context.Context) (head.View, error) {
 
 func (w *world) Assign(orders *wire.Orders) { w.set(func() { w.assigned = orders }) }
 
+// aside is a problem that leaves the head ready, and up to date.
+const aside = "the controller prolog of job 1 failed"
+
 func (w *world) Statuses() map[string]head.Status {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -69,7 +72,10 @@ func (w *world) Statuses() map[string]head.Status {
 			statuses[m.Name] = head.Status{InstanceID: m.InstanceID, Generation: w.assigned.Generation, Ready: true}
 		}
 	}
-	if w.selfProblem != "" {
+	if self := statuses["lab-head"]; w.selfProblem == aside {
+		self.Problem = aside
+		statuses["lab-head"] = self
+	} else if w.selfProblem != "" {
 		statuses["lab-head"] = head.Status{InstanceID: "1", Problem: w.selfProblem}
 	}
 	return statuses
@@ -159,6 +165,10 @@ func TestHeadSaysWhatItWaitsFor(t *testing.T) {
 		wantProblem(t, w.settle(), 0, 1, "installing slurmctld", false)
 		w.set(func() { w.selfProblem = "" })
 		w.wantConverged(t)
+		w.set(func() { w.selfProblem = aside })
+		if report := w.settle(); report.Problem != nil || agenttest.Node(report, "lab-head").Problem != aside {
+			t.Errorf("want the problem on the head's node alone, got %+v and %+v", report.Problem, report.Nodes)
+		}
 	})
 }
 

@@ -135,7 +135,8 @@ func (l *loop) problem(self Status) *wire.Problem {
 		return &wire.Problem{Generation: generation, Message: l.closed}
 	case failure != nil && failure.Rejected:
 		return failure
-	case self.Problem != "":
+	case self.Problem != "" && (self.Broken || !self.Ready || self.Generation != generation):
+		// Any other problem of the head's is its node's, and holds up no orders.
 		return &wire.Problem{Generation: generation, Message: fmt.Sprintf("%s: %s", l.Name, self.Problem)}
 	case failure != nil:
 		return failure

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -71,15 +70,6 @@ func Has(program string) bool {
 
 // Systemd reports whether systemd manages the machine, as sd_booted(3) does.
 func Systemd() bool { return exists("/run/systemd/system") }
-
-// SharesKernel reports whether the machine started on a kernel that was
-// already running, as a container does, so that uptime hides its restarts.
-func SharesKernel() bool {
-	const tenSeconds = 1000 // in clock ticks
-	init, ok := findProcess(1)
-	ticks, _ := strconv.ParseInt(init.started, 10, 64)
-	return ok && ticks > tenSeconds
-}
 
 func exists(path string) bool {
 	_, err := os.Lstat(path)

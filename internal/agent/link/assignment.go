@@ -41,6 +41,7 @@ type Assignment struct {
 	Mounts   map[string]wire.Mount `json:"mounts,omitempty"`
 	Users    map[string]wire.User  `json:"users,omitempty"`
 	Groups   map[string]int        `json:"groups,omitempty"`
+	OSLogin  bool                  `json:"osLogin,omitempty"`
 	// Hosts maps each rostered machine's name to its address.
 	Hosts map[string]string `json:"hosts,omitempty"`
 	// SlurmConf is empty until the controller runs, and always on the head.
@@ -103,7 +104,7 @@ func sharedParts(orders *wire.Orders, mungeKey []byte) parts {
 	}
 	shared := parts{
 		newPart(Assignment{Agents: orders.Agents, MungeKey: mungeKey, Mounts: orders.Mounts}),
-		newPart(Assignment{Users: users, Groups: orders.Groups}),
+		newPart(Assignment{Users: users, Groups: orders.Groups, OSLogin: orders.OSLogin}),
 		newPart(Assignment{Scripts: wire.Scripts{Lifecycle: orders.Scripts.Lifecycle, Prolog: orders.Scripts.Prolog, Epilog: orders.Scripts.Epilog}}),
 	}
 	var hosts [hostParts]map[string]string

@@ -58,7 +58,6 @@ exit "$status"
 // wrapper returns a program that runs a script and records its failure. With
 // forgive, a success removes the record.
 func wrapper(script, failure, scratch string, forgive bool) string {
-	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 	flag := ""
 	if forgive {
 		flag = "yes"
@@ -66,6 +65,28 @@ func wrapper(script, failure, scratch string, forgive bool) string {
 	// Slurm gives these scripts no PATH.
 	return fmt.Sprintf("%s# Written by muster. Changes are overwritten.\nexport PATH=%s\nscript=%s failure=%s scratch=%s forgive=%s\n%s",
 		noOp, quote(os.Getenv("PATH")), quote(script), quote(failure), quote(scratch), flag, keepFailure)
+}
+
+func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
+
+// withHooks returns a program that runs a script inside the image's hooks. A
+// prolog stops at its first failure. An epilog goes on, since each part cleans
+// up after its own prolog.
+func withHooks(name, script, hooks string) string {
+	programs, failed := quote(hooks)+"/* "+quote(script), "break"
+	if name == "epilog" {
+		programs, failed = quote(script)+" "+quote(hooks)+"/*", "continue"
+	}
+	return fmt.Sprintf(`%sstatus=0
+for program in %s; do
+	[ -f "$program" ] && [ -x "$program" ] || continue
+	"$program" "$@" && continue
+	status=$?
+	[ "$program" = %s ] || echo "$program failed"
+	%s
+done
+exit "$status"
+`, noOp, programs, quote(script), failed)
 }
 
 func onController(name string) bool { return strings.HasPrefix(name, "controller-") }
@@ -97,11 +118,19 @@ func writeJobScript(name, text string) error {
 	if !blank(text) {
 		program, outer = executable(text), wrapper(path, failure, host.LogDir, onController(name))
 	}
+	hooks := filepath.Join(host.ConfDir, name+".d")
+	_, absent := os.Stat(hooks)
 	if current, _ := os.ReadFile(path); onController(name) && string(current) != program {
 		_ = os.Remove(failure) // There is usually none.
 	}
 	if err := host.Write(path, []byte(program), 0o700); err != nil {
 		return err
+	}
+	if absent == nil && !onController(name) {
+		if err := host.Write(path+"-with-hooks", []byte(withHooks(name, path, hooks)), 0o700); err != nil {
+			return err
+		}
+		outer = wrapper(path+"-with-hooks", failure, host.LogDir, false)
 	}
 	return host.Write(filepath.Join(scriptsDir, name), []byte(outer), 0o755)
 }

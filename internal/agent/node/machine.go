@@ -100,7 +100,7 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 	sources := m.sources(a)
 	held := m.mayDetach(ctx, sources)
 	storageErr := m.storage.run(ctx, a.Digest, "still mounting, or waiting for a file server", func() error {
-		return m.convergeStorage(ctx, a, accounts, held)
+		return errors.Join(m.convergeStorage(ctx, a, accounts, held), m.directoryHomes(ctx, a))
 	})
 	changing := remount(sources)
 	if changing != "" && m.Role == wire.RoleWorker {

@@ -99,7 +99,7 @@ func (m *machine) slurm(ctx context.Context, a *link.Assignment, sound bool) (in
 		return 0, errors.New("waiting for the controller to start")
 	}
 	if m.Role != wire.RoleWorker {
-		return 0, host.Write(slurm.ConfPath, []byte(conf), 0o644)
+		return 0, slurm.WriteConf(conf)
 	}
 	if proven == nil && !sound {
 		return 0, nil
@@ -156,8 +156,8 @@ func (m *machine) runSlurmd(ctx context.Context, conf string, first bool) (int64
 		return 0, err
 	}
 	err = errors.Join(
-		host.Write(slurm.ConfPath, []byte(own), 0o644), host.Write(slurm.GresPath, []byte(gres), 0o644),
-		cgroupConf(), os.MkdirAll(slurm.SpoolDir, 0o755),
+		slurm.WriteConf(own), host.Write(slurm.GresPath, []byte(gres), 0o644),
+		cgroupConf(ctx), os.MkdirAll(slurm.SpoolDir, 0o755),
 	)
 	if err != nil {
 		return 0, err
@@ -192,14 +192,17 @@ func (m *machine) slurmConfDigest() string {
 }
 
 // cgroupConf lets slurmd start without systemd. It loads a cgroup plugin even
-// when it confines nothing, and only v1's does without systemd and cgroups. An
-// image's own file is kept.
-func cgroupConf() error {
+// when it confines nothing. An image's own file is kept.
+func cgroupConf(ctx context.Context) error {
 	path := filepath.Join(filepath.Dir(slurm.ConfPath), "cgroup.conf")
 	if _, err := os.Stat(path); err == nil || host.Systemd() {
 		return nil
 	}
-	return host.Write(path, []byte("# Written by muster, since systemd is not running.\nCgroupPlugin=cgroup/v1\n"), 0o644)
+	plugin, err := slurm.IdleCgroupPlugin(ctx)
+	if err != nil {
+		return err
+	}
+	return host.Write(path, []byte("# Written by muster, since systemd is not running.\nCgroupPlugin="+plugin+"\n"), 0o644)
 }
 
 // gresConf describes the GPUs, if the machine has as many as slurm.conf says.

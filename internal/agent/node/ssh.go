@@ -51,7 +51,7 @@ func (m *machine) ssh(ctx context.Context, a *link.Assignment, accounts *account
 	if accounts == nil {
 		return public, keysErr
 	}
-	settings := sshdSettings(accounts)
+	settings := m.osLoginSettings(a) + sshdSettings(accounts)
 	fingerprint := host.Digest(settings, public)
 	if host.Systemd() {
 		err = m.systemSSHD(ctx, settings, fingerprint)

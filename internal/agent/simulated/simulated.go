@@ -220,7 +220,11 @@ func (s *Scheduler) Observe(context.Context) (head.View, error) {
 	}
 	s.dropEmptyPartitions()
 	for _, name := range slices.Sorted(maps.Keys(s.partitions)) {
-		view.Partitions = append(view.Partitions, wire.PartitionState{Name: name, Closing: s.closing(name)})
+		partition := wire.PartitionState{Name: name, Closing: s.closing(name)}
+		if partition.Closing {
+			partition.Pools = s.partitions[name].Pools
+		}
+		view.Partitions = append(view.Partitions, partition)
 	}
 	view.Jobs = make([]wire.Job, 0, len(s.queue))
 	for _, job := range s.queue {

@@ -16,9 +16,6 @@ import (
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
-// database is the machine's one accounting database.
-var database accountant
-
 // An accountant is what the controller knows of the database.
 type accountant struct {
 	keeper accounting.Keeper
@@ -43,20 +40,20 @@ type accounted struct {
 // on only once every user has an account, since Slurm would refuse their jobs.
 func (c *Controller) withAccounting(ctx context.Context, orders *wire.Orders) (*wire.Orders, error) {
 	on := c.state.Good != nil && c.state.Good.Accounting != nil
-	wish := accounting.Wish{Cluster: c.Cluster, Dir: filepath.Join(c.Dir, "accounting"), Accounting: orders.Accounting, Users: map[string]int{}}
+	wish := accounting.Wish{Cluster: c.Cluster, Dir: filepath.Join(c.Dir, accountingDir), Accounting: orders.Accounting, Users: map[string]int{}, OSLogin: orders.OSLogin}
 	for name, user := range orders.Users {
 		wish.Users[name] = user.UID
 	}
 	if on {
 		wish.ControllerConf = ConfPath
 	}
-	status := database.keeper.Tend(ctx, wish, c.Log)
-	database.stale = status.Stale
+	status := c.database.keeper.Tend(ctx, wish, c.Log)
+	c.database.stale = status.Stale
 	if on || orders.Accounting == nil {
 		return orders, status.Err
 	}
-	if status.Err == nil && time.Since(database.failedAt) < accountingRetry {
-		status.Err = database.failure
+	if status.Err == nil && time.Since(c.database.failedAt) < accountingRetry {
+		status.Err = c.database.failure
 	}
 	if status.Err == nil {
 		// GPU limits can be set only once the controller has connected.

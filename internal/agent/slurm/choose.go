@@ -34,9 +34,21 @@ func (c *Controller) advance(ctx context.Context, orders *wire.Orders) (changed 
 		now, _ = c.read(ctx) // Observe reports a failure. Here it means that nothing is removed.
 	}
 	good := c.state.Good
-	next := good.next(orders, now, c.state.Opened)
+	toward := func(orders *wire.Orders) *layout {
+		next := good.next(orders, now, c.state.Opened)
+		next.Fabric = next.fabric(good, orders, now, now.oldest(c.state.Release, c.state.Opened))
+		return next
+	}
+	next := toward(orders)
 	if err = c.vet(ctx, next, now); err != nil {
-		if next = good.next(good.fallback(orders), now, c.state.Opened); c.vet(ctx, next, now) != nil {
+		next = toward(good.fallback(orders))
+		refused := c.vet(ctx, next, now)
+		if errors.Is(refused, head.ErrRejected) && next.topology(c.Cluster) != "" {
+			// Machines do better to join without a topology than not at all.
+			next.Fabric.Places, next.Fabric.Domains, next.Fabric.Blocks = nil, nil, false
+			refused = c.vet(ctx, next, now)
+		}
+		if refused != nil {
 			return false, err
 		}
 	}
@@ -109,6 +121,9 @@ func (l *layout) checkFeatures() error {
 // pass, and that makes a controller with some discard them (slurm.conf(5)).
 func (c *Controller) keepsState(next *layout) error {
 	for _, key := range []string{"SelectType", "SwitchType"} {
+		if slices.Equal(parseExtra(c.state.Good.ExtraConf).values(key), parseExtra(next.ExtraConf).values(key)) {
+			continue // A change of muster's own has waited for an empty queue.
+		}
 		before := parseExtra(c.render(c.state.Good, "").common).values(key)
 		after := parseExtra(c.render(next, "").common).values(key)
 		if !slices.EqualFunc(before, after, strings.EqualFold) && (len(c.state.Opened) > 0 || c.seen == nil || len(c.seen.jobs) > 0) {
@@ -128,7 +143,7 @@ func (c *Controller) retreat(cause error) bool {
 	}
 	if good.ExtraConf == c.state.Proven {
 		// With slurmdbd down, the controller needs its saved copy of the accounts.
-		database.failure, database.failedAt = fmt.Errorf("accounting is off for now, since with it %w", cause), time.Now()
+		c.database.failure, c.database.failedAt = fmt.Errorf("accounting is off for now, since with it %w", cause), time.Now()
 		good.Accounting = nil
 		return true
 	}

@@ -69,8 +69,8 @@ var lists = []setting{
 }
 
 // tuning returns the settings that ExtraConf replaces.
-func tuning(stateDir string) []setting {
-	return []setting{
+func (l *layout) tuning(stateDir string) []setting {
+	return append([]setting{
 		{"SelectType", "select/cons_tres"},
 		{"SelectTypeParameters", "CR_Core_Memory"},
 		{"SchedulerParameters", "batch_sched_delay=0,sched_interval=1"},
@@ -79,7 +79,7 @@ func tuning(stateDir string) []setting {
 		{"MpiDefault", "none"},
 		// Slurm requeues a batch job that a node does not have this long after its
 		// start, and a prolog counts toward that.
-		{"BatchStartTimeout", "120"},
+		{"BatchStartTimeout", l.Fabric.startTimeout()},
 		// With 2, any registration would undo a person's state=down. muster brings
 		// rebooted and replaced nodes back itself.
 		{"ReturnToService", "1"},
@@ -87,7 +87,7 @@ func tuning(stateDir string) []setting {
 		{"TreeWidth", "65533"},
 		{"JobCompType", "jobcomp/filetxt"},
 		{"JobCompLoc", filepath.Join(stateDir, "jobcomp.log")},
-	}
+	}, l.Fabric.settings()...)
 }
 
 func (c *Controller) render(l *layout, stateDir string) conf {
@@ -100,7 +100,7 @@ func (c *Controller) render(l *layout, stateDir string) conf {
 	for _, s := range lists {
 		fmt.Fprintf(&common, "%s=%s\n", s.key, strings.Join(append([]string{s.value}, extra.additions(s)...), ","))
 	}
-	for _, s := range tuning(stateDir) {
+	for _, s := range l.tuning(stateDir) {
 		if !extra.sets(s.key) {
 			fmt.Fprintf(&common, "%s=%s\n", s.key, s.value)
 		}
@@ -111,6 +111,9 @@ func (c *Controller) render(l *layout, stateDir string) conf {
 		common.WriteString("PropagateResourceLimitsExcept=MEMLOCK\n")
 	}
 	common.WriteString(l.nodeScripts(extra) + c.accountingLines(l.Accounting, extra))
+	if !extra.sets("TopologyPlugin") {
+		common.WriteString(l.topology(c.Cluster))
+	}
 	plain, _ := l.declare(c.Cluster, false)
 	labelled, gres := l.declare(c.Cluster, true)
 

@@ -70,14 +70,14 @@ func (c *Controller) run(ctx context.Context, orders *wire.Orders) error {
 	}
 	c.Publish(conf.common)
 	err = c.state.Good.matches(c.Cluster, now)
-	if err == nil && database.stale {
+	if err == nil && c.database.stale {
 		err = errors.New("its users are not those of the accounting database")
 	}
 	if err != nil {
 		// Someone has changed the controller by hand, or it misread the file.
 		if time.Since(c.corrected) > time.Minute && c.survivable(ctx, conf.text(false)) == nil {
 			c.Log.Warn("restart slurmctld", "cause", err)
-			c.corrected, database.stale = time.Now(), false
+			c.corrected, c.database.stale = time.Now(), false
 			return errors.Join(c.daemon.Stop(ctx), c.run(ctx, orders))
 		}
 		return unheeded{fmt.Errorf("slurm.conf is not in effect: %w", err)}
@@ -112,7 +112,10 @@ func (c *Controller) load(ctx context.Context, conf conf, held bool) error {
 			return err
 		}
 	}
-	if err := errors.Join(host.Write(ConfPath, []byte(text), 0o644), host.Write(GresPath, []byte(conf.gres), 0o644)); err != nil || current {
+	if err := errors.Join(WriteConf(text), host.Write(GresPath, []byte(conf.gres), 0o644)); err != nil || current {
+		return err
+	}
+	if err := c.markStarted(true); err != nil {
 		return err
 	}
 	c.Log.Info("start slurmctld", "held", held)

@@ -18,7 +18,7 @@ var jobFields = []string{
 	"JobArrayID", "UserName", "Partition", "State", "TimeLimit", "EndTime", "NodeList", "SubmitTime", "StartTime",
 	"Account", "Reason", "BatchFlag", "AllocNodes", "NumNodes", "MaxNodes", "NumCPUs", "NumTasks", "MinCpus", "MinMemory",
 	"tres-alloc", "tres-per-node", "tres-per-socket", "tres-per-task", "tres-per-job",
-	"Feature", "OverSubscribe", "ReqNodes", "Reservation", "Name",
+	"Feature", "OverSubscribe", "ReqNodes", "Reservation", "RestartCnt", "EligibleTime", "Name",
 }
 
 // jobFormat has squeue print each field whole, with the mark after it.

@@ -22,7 +22,8 @@ type layout struct {
 	// Accounting is nil while the controller uses no database.
 	Accounting *accounted `json:"accounting,omitempty"`
 	// HeadLeaving is set while the head has a closure.
-	HeadLeaving bool `json:"headLeaving,omitempty"`
+	HeadLeaving bool   `json:"headLeaving,omitempty"`
+	Fabric      fabric `json:"fabric,omitzero"`
 }
 
 // A pool declares the nodes numbered 1 to Count.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/wire"
 )
@@ -23,6 +24,15 @@ type need struct {
 // put a sentence in place of the reason when every node is down.
 var wantsNodes = regexp.MustCompile(`^(Resources|Priority|NodeDown|ReqNodeNotAvail(, (Unavailable|May be).*)?|Nodes required for job are DOWN.*)$`)
 
+// requeueHold is longer than Slurm keeps a requeued job from starting, which is
+// until the credentials of its last run have expired.
+const requeueHold = 3 * time.Minute
+
+// restarting reports whether a job was requeued, and will want nodes in a moment.
+func (r jobRecord) restarting() bool {
+	return r["Reason"] == "BeginTime" && r.count("RestartCnt") > 0 && time.Until(instant(number(r["EligibleTime"]))) < requeueHold
+}
+
 func needsOf(records []jobRecord) (needs []need) {
 	started := map[string]int{}
 	for _, r := range records {
@@ -32,7 +42,7 @@ func needsOf(records []jobRecord) (needs []need) {
 	}
 	for _, r := range records {
 		// A new node is no use to a job that names its nodes, or a reservation.
-		if r["State"] != "PENDING" || !wantsNodes.MatchString(r["Reason"]) || r["ReqNodes"] != "" || r["Reservation"] != "" {
+		if r["State"] != "PENDING" || !wantsNodes.MatchString(r["Reason"]) && !r.restarting() || r["ReqNodes"] != "" || r["Reservation"] != "" {
 			continue
 		}
 		id := r["JobArrayID"]

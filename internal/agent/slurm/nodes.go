@@ -50,6 +50,13 @@ func (n *node) closedBySlurm() bool { return n.closed() && slurmReason.MatchStri
 
 func (n *node) closedByPerson() bool { return n.closed() && !n.closedByMuster() && !n.closedBySlurm() }
 
+// lostReason reports whether Slurm may have taken the reason of an earlier drain
+// away, as it does for a task that cannot be killed. A prolog fails only on a node
+// that was open.
+func (n *node) lostReason() bool {
+	return n.closed() && n.reason == "" || n.drain && n.closedBySlurm() && !strings.HasPrefix(n.reason, "Prolog")
+}
+
 // barred reports whether the node stays closed whatever its machine does. One
 // that is only down can return to service when it registers.
 func (n *node) barred() bool { return n.closed() && n.drain || n.closedByPerson() }
@@ -245,7 +252,7 @@ func (c *Controller) setAddresses(ctx context.Context, members []wire.Member) er
 }
 
 // keepReasons remembers why people closed nodes, and gives back a reason that
-// Slurm has dropped. It returns a reading in which each has its reason.
+// Slurm has dropped or replaced. It returns a reading in which each has its reason.
 func (c *Controller) keepReasons(ctx context.Context, declared map[string]wire.Hardware) (*snapshot, error) {
 	now, err := c.read(ctx)
 	if err != nil {
@@ -253,7 +260,7 @@ func (c *Controller) keepReasons(ctx context.Context, declared map[string]wire.H
 	}
 	held := map[string]string{}
 	for _, n := range now.nodes {
-		if reason := c.state.Held[n.name]; reason != "" && n.closed() && n.reason == "" {
+		if reason := c.state.Held[n.name]; reason != "" && n.lostReason() {
 			if err := c.update(ctx, []string{n.name}, "reason="+reason); err != nil {
 				return nil, err
 			}

@@ -141,6 +141,18 @@ func (c *Controller) halt(ctx context.Context) error {
 	if err := c.daemon.Stop(ctx); err != nil {
 		return err
 	}
+	// A newer MariaDB may not be able to recover an older one's crash.
+	if err := c.database.keeper.Stop(ctx); err != nil {
+		c.Log.Warn("stop the accounting database", "error", err)
+	}
+	if err := c.sync(); err != nil {
+		return err
+	}
+	c.state.Pause.Synced = true
+	return nil
+}
+
+func (c *Controller) sync() error {
 	disk, err := os.Open(c.Dir)
 	if err != nil {
 		return err
@@ -148,6 +160,5 @@ func (c *Controller) halt(ctx context.Context) error {
 	if err := errors.Join(unix.Syncfs(int(disk.Fd())), disk.Close()); err != nil {
 		return fmt.Errorf("sync the state disk: %w", err)
 	}
-	c.state.Pause.Synced = true
 	return nil
 }

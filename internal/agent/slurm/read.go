@@ -43,6 +43,8 @@ type node struct {
 	// working is set when Slurm counts anything as running or completing there.
 	working        bool
 	gpus, gpusUsed int
+	// release is its slurmd's, and zero if that has not registered.
+	release release
 	// These are in seconds since 1970, and zero if unknown.
 	booted, started, reasonTime, lastBusy int64
 }
@@ -172,7 +174,7 @@ func parseNode(record string) (*node, error) {
 	n := &node{
 		name: settings["NodeName"], address: settings["NodeAddr"],
 		booted: number(settings["BootTime"]), started: number(settings["SlurmdStartTime"]), lastBusy: number(settings["LastBusyTime"]),
-		gpus: countGPUs(settings["Gres"]), gpusUsed: countGPUs(settings["GresUsed"]),
+		gpus: countGPUs(settings["Gres"]), gpusUsed: countGPUs(settings["GresUsed"]), release: releaseOf(settings["Version"]),
 	}
 	if settings["State"] == "" {
 		return nil, fmt.Errorf("scontrol gave no state for node %q", n.name)

@@ -50,10 +50,13 @@ type Config struct {
 // A Controller implements head.Scheduler.
 type Controller struct {
 	Config
-	daemon host.Daemon
-	state  state
-	// version is Slurm's, such as "22.05.8", once it is installed.
+	daemon   host.Daemon
+	database accountant
+	state    state
+	// version is Slurm's, such as "22.05.8", once it is installed, and built the
+	// time of the program that said so.
 	version string
+	built   time.Time
 	// corrected is when the controller was last restarted for differing from its file.
 	corrected time.Time
 	// unreadable is when a restart first waited for a controller that cannot be read.
@@ -74,10 +77,20 @@ type Controller struct {
 	// busyAt is when each machine was last known to have a job.
 	busyAt map[string]time.Time
 	warned warning
+	// devices has the GPUs of the running jobs that share nodes.
+	devices map[run]map[string][]int
 }
 
 // state is what must outlast the head.
 type state struct {
+	// Founded is that of the cluster whose state this is. Services has the
+	// instance IDs of its last head and login node.
+	Founded  time.Time         `json:"founded,omitzero"`
+	Services map[string]string `json:"services,omitempty"`
+	// Release is the newest that may have written the saved state and the database.
+	Release release `json:"release,omitempty"`
+	// Upgrade is nil once a controller of that release has answered.
+	Upgrade *upgrade `json:"upgrade,omitempty"`
 	// Good is the last layout that passed its trial. It is saved before the
 	// controller is given it.
 	Good *layout `json:"good,omitempty"`
@@ -116,8 +129,14 @@ func Open(config Config) (*Controller, error) {
 	return c, os.MkdirAll(c.stateDir(), 0o700)
 }
 
+// What Slurm keeps in Config.Dir.
+const (
+	controllerDir = "slurmctld"
+	accountingDir = "accounting"
+)
+
 func (c *Controller) statePath() string { return filepath.Join(c.Dir, "slurm.json") }
-func (c *Controller) stateDir() string  { return filepath.Join(c.Dir, "slurmctld") }
+func (c *Controller) stateDir() string  { return filepath.Join(c.Dir, controllerDir) }
 func (c *Controller) save() error       { return host.Save(c.statePath(), c.state) }
 
 var (
@@ -134,12 +153,8 @@ func (c *Controller) Converge(ctx context.Context, orders *wire.Orders, agents m
 	if !c.Equipped() {
 		return errUnequipped
 	}
-	if c.version == "" {
-		text, err := host.Run(ctx, time.Minute, "slurmctld", "-V")
-		if err != nil {
-			return err
-		}
-		c.version = strings.TrimSpace(text[strings.LastIndexByte(text, ' ')+1:])
+	if err := c.prepare(ctx, agents[c.Name]); err != nil {
+		return err
 	}
 	// The last good layout comes first, since only a running controller can say
 	// what is safe to change. If it will not run, the orders may be the cure.
@@ -151,6 +166,9 @@ func (c *Controller) Converge(ctx context.Context, orders *wire.Orders, agents m
 	if changed {
 		runErr = c.enact(ctx, orders)
 	}
+	if err := c.followUpgrade(ctx); err != nil {
+		return errors.Join(runErr, err)
+	}
 	// A controller that answers is tended, whatever else is wrong with it.
 	if c.state.Good != nil && (runErr == nil || c.answers(ctx)) {
 		runErr = errors.Join(runErr, c.doTasks(ctx), c.tendNodes(ctx, orders, agents), c.tendHosts(ctx, agents))
@@ -159,6 +177,20 @@ func (c *Controller) Converge(ctx context.Context, orders *wire.Orders, agents m
 		return fmt.Errorf("%w; also, %w", chooseErr, runErr)
 	}
 	return errors.Join(chooseErr, runErr)
+}
+
+// prepare makes the state disk one that the installed Slurm may be started on.
+func (c *Controller) prepare(ctx context.Context, self head.Status) error {
+	if err := c.claim(ctx); err != nil {
+		return err
+	}
+	if err := c.findVersion(ctx); err != nil {
+		return err
+	}
+	if err := c.adapt(ctx, releaseOf(c.version)); err != nil {
+		return err
+	}
+	return c.awaitUpgrade(ctx, self)
 }
 
 func (c *Controller) answers(ctx context.Context) bool {
@@ -200,8 +232,15 @@ func (c *Controller) Observe(ctx context.Context) (head.View, error) {
 		view.Settling = view.Settling || recent && worker.InstanceID != "" && worker.Problem != ""
 	}
 	for _, p := range now.partitions {
-		view.Partitions = append(view.Partitions, wire.PartitionState{Name: p.name, Closing: c.state.Good.Partitions[p.name].Closing})
+		partition := wire.PartitionState{Name: p.name}
+		if own := c.state.Good.Partitions[p.name]; own.Closing {
+			partition.Closing, partition.Pools = true, own.Pools
+		}
+		view.Partitions = append(view.Partitions, partition)
 	}
+	c.addDevices(view.Jobs, now, func(id string) (string, error) {
+		return command(ctx, 5*time.Second, "scontrol", "--details", "show", "job", id)
+	})
 	view.Acks, view.Tasks, view.Demand = c.acks(now, view.Jobs), c.results(), demand(c.orders, c.state.Good, now)
 	return view, nil
 }

@@ -25,7 +25,13 @@ type deed struct {
 	// it. If that controller ends first, the task is done again.
 	Controller int64 `json:"controller,omitempty"`
 	At         int64 `json:"at,omitempty"`
+	// Found has the jobs that a cancellation has seen in the queue. It is saved
+	// first, since one that is done again cannot tell why they have gone.
+	Found string `json:"found,omitempty"`
 }
+
+// unfinished, as a deed's At with no Controller, has the task done again.
+const unfinished = -1
 
 // saveDelay is longer than slurmctld puts off saving a change.
 const saveDelay = 7 * time.Second
@@ -43,8 +49,9 @@ func (c *Controller) doTasks(ctx context.Context) (err error) {
 		done = done && (d.At == 0 || d.Controller == running.Started.UnixNano())
 		if !done && err == nil {
 			before := c.changed
-			d = deed{}
-			d.Error, err = c.doTask(ctx, task)
+			var refused string
+			refused, err = c.doTask(ctx, task)
+			d = deed{Error: refused, Found: c.state.Tasks[task.ID].Found}
 			if done = err == nil; !c.changed.Equal(before) {
 				d.Controller, d.At = running.Started.UnixNano(), c.changed.UnixNano()
 			}
@@ -57,6 +64,8 @@ func (c *Controller) doTasks(ctx context.Context) (err error) {
 		}
 		if done {
 			deeds[task.ID] = d
+		} else if d.Found != "" {
+			deeds[task.ID] = deed{At: unfinished, Found: d.Found}
 		}
 	}
 	if maps.Equal(deeds, c.state.Tasks) {
@@ -94,7 +103,7 @@ func (c *Controller) doTask(ctx context.Context, task wire.Task) (refused string
 	}
 	switch task.Verb {
 	case wire.TaskCancel:
-		return c.cancelNamed(ctx, now, task.Jobs)
+		return c.cancelNamed(ctx, now, task)
 	case wire.TaskCordon, wire.TaskEvict, wire.TaskUncordon:
 	default:
 		return fmt.Sprintf("this head's agent cannot %q", task.Verb), nil
@@ -151,17 +160,28 @@ func personsReason(text string) string {
 }
 
 // cancelNamed cancels those of the jobs that are in the queue, and names the rest.
-func (c *Controller) cancelNamed(ctx context.Context, now *snapshot, ids []string) (refused string, err error) {
+func (c *Controller) cancelNamed(ctx context.Context, now *snapshot, task wire.Task) (refused string, err error) {
 	queued := map[string]bool{}
 	for _, job := range now.jobs {
 		queued[wholeJob(job.ID)] = true
 	}
 	var found, missing []string
-	for _, id := range ids {
+	earlier := strings.Fields(c.state.Tasks[task.ID].Found)
+	for _, id := range task.Jobs {
 		if queued[wholeJob(id)] {
 			found = append(found, id)
-		} else {
+		} else if !slices.Contains(earlier, id) {
 			missing = append(missing, id)
+		}
+	}
+	if len(earlier) == 0 && len(found) > 0 {
+		if c.state.Tasks == nil {
+			c.state.Tasks = map[string]deed{}
+		}
+		c.state.Tasks[task.ID] = deed{At: unfinished, Found: strings.Join(found, " ")}
+		if err := c.save(); err != nil {
+			// Cancelling a job may be how a full disk is to be mended.
+			c.Log.Warn("record a cancellation", "error", err)
 		}
 	}
 	if len(missing) > 0 {

@@ -43,14 +43,14 @@ func (c *Controller) try(ctx context.Context, l *layout) error {
 	}
 	defer os.RemoveAll(dir)
 	path, conf := filepath.Join(dir, "slurm.conf"), c.render(l, dir)
-	err := errors.Join(os.WriteFile(path, []byte(l.offline(conf.text(false))), 0o600), os.WriteFile(filepath.Join(dir, "gres.conf"), []byte(conf.gres), 0o600))
+	err := errors.Join(writeConf(path, l.offline(conf.text(false))), os.WriteFile(filepath.Join(dir, "gres.conf"), []byte(conf.gres), 0o600))
 	if err != nil {
 		return err
 	}
 	// Slurm looks for topology.conf and the like beside slurm.conf.
 	others, _ := filepath.Glob(filepath.Join(filepath.Dir(ConfPath), "*.conf"))
 	for _, other := range others {
-		_ = os.Symlink(other, filepath.Join(dir, filepath.Base(other))) // Those two are already there.
+		_ = os.Symlink(other, filepath.Join(dir, filepath.Base(other))) // Those just written stay.
 	}
 
 	done := make(chan error)

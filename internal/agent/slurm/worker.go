@@ -18,8 +18,9 @@ var declarationLine = regexp.MustCompile(declaration.String() + `\n`)
 
 // SlurmdFingerprint stands for what a node's slurmd must restart to learn from
 // its slurm.conf. That leaves out the other nodes' hardware, of which it needs
-// only the names, and MessageTimeout, which each srun reads afresh. A running
-// step tries to report its end for an hour whatever that is.
+// only the names, their places in the topology, and MessageTimeout, which each
+// srun reads afresh. A running step tries to report its end for an hour whatever
+// that is.
 func SlurmdFingerprint(conf, node string) string {
 	var own string
 	var names []string
@@ -30,7 +31,7 @@ func SlurmdFingerprint(conf, node string) string {
 		}
 	}
 	rest := messageTimeout.ReplaceAllString(declarationLine.ReplaceAllString(conf, ""), "")
-	return host.Digest(rest, own, strings.Join(names, ","))
+	return host.Digest(topologyLine.ReplaceAllString(rest, ""), own+leafOf(conf, node), strings.Join(names, ","))
 }
 
 const (
