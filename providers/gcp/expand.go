@@ -26,7 +26,7 @@ type expansion struct {
 
 // Expand implements providers.Provider.
 func (p *Provider) Expand(c schema.Cluster, inventory providers.Inventory) []plan.Resource {
-	e := expansion{site: site{c}, survey: &survey{}, actual: inventory.Owned[c.Name]}
+	e := expansion{site: site{c}, survey: &survey{project: c.GCP.Project}, actual: inventory.Owned[c.Name]}
 	if all, _ := inventory.Native.(surveys); all[c.GCP.Project] != nil {
 		e.survey = all[c.GCP.Project]
 	}
