@@ -120,7 +120,7 @@ func TestSlurmIsConfiguredUnderARunningJob(t *testing.T) {
 		c.expectIn(c.as(bob, "scontrol -o show job "+spare+"; scancel "+spare), " Restarts=1 ")
 	})
 
-	c.step("a step waits for a new head, which has the history", func() {
+	c.step("a step waits for a new head, which backs up an older release's state and has the history", func() {
 		second = c.hold(ada, "", "srun hostname")
 		c.member(headName).Close = wire.Closure{Order: c.orders.Generation + 1, Reason: "rollout", Final: true}
 		c.send()
@@ -130,8 +130,12 @@ func TestSlurmIsConfiguredUnderARunningJob(t *testing.T) {
 		})
 		c.root(gpu1, "grep -x MessageTimeout=600 /etc/slurm/slurm.conf")
 		c.as(ada, "touch release-"+second)
+		// Only one release is at hand, so the record is made to name an earlier one.
+		c.root(headName, `cd /var/lib/muster/state/private; release=$(grep -o '"release":[0-9]*' slurm.json | cut -d: -f2)
+			sed -i "s/\"release\":$release/\"release\":$((release - 1))/" slurm.json`)
 		c.create(headName)
 		c.apply()
+		c.root(headName, "cd /var/lib/muster/state/private/backups/*; test -s slurmctld/job_state; test -d accounting/mariadb/slurm_acct_db")
 		c.awaitJob(second, "%T", "COMPLETED")
 		c.expect(c.as(ada, "cat slurm-"+second+".out"), gpu1)
 		c.eventually(gpu1, "grep -x MessageTimeout=60 /etc/slurm/slurm.conf")
