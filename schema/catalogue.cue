@@ -9,7 +9,7 @@ series: [
 	{
 		facts: {
 			_grace
-			family:       "A4X Max"
+			family:    "A4X Max"
 			quotaName: "GB300"
 			fabric: {nicType: "IDPF", mtu: 4096, dualStack: true, extraNetworks: 1, extraMtu: 4096, rdmaInterfaces: 8, rdmaProfile: "roce-metal", rdmaMtu: 8896}
 			accelerator:  "nvidia-gb300"
@@ -22,7 +22,7 @@ series: [
 	{
 		facts: {
 			_grace
-			family:       "A4X"
+			family:    "A4X"
 			quotaName: "GB200"
 			fabric: {_roce, rdmaInterfaces: 4}
 			accelerator:  "nvidia-gb200"
@@ -35,13 +35,13 @@ series: [
 	{
 		facts: {
 			_emerald
-			family:       "A4"
-			quotaName: "B200"
-			commitmentType: "ACCELERATOR_OPTIMIZED_A4"
+			family:           "A4"
+			quotaName:        "B200"
+			commitmentType:   "ACCELERATOR_OPTIMIZED_A4"
 			hyperdiskMLSince: _newHyperdiskML
-			accelerator:  "nvidia-b200"
-			gpuType:      "b200"
-			gpuMemoryGiB: 180
+			accelerator:      "nvidia-b200"
+			gpuType:          "b200"
+			gpuMemoryGiB:     180
 			zones: [
 				"asia-northeast1-b", "asia-southeast1-b", "europe-north1-c", "europe-west1-b",
 				"europe-west4-b", "us-central1-b", "us-east1-b", "us-east1-d", "us-east4-b",
@@ -53,12 +53,12 @@ series: [
 	{
 		facts: {
 			_emerald
-			family:       "A3 Ultra"
-			quotaName: "H200"
+			family:         "A3 Ultra"
+			quotaName:      "H200"
 			commitmentType: "ACCELERATOR_OPTIMIZED_A3_ULTRA"
-			accelerator:  "nvidia-h200-141gb"
-			gpuType:      "h200"
-			gpuMemoryGiB: 141
+			accelerator:    "nvidia-h200-141gb"
+			gpuType:        "h200"
+			gpuMemoryGiB:   141
 			zones: [
 				"asia-south1-b", "asia-south2-c", "europe-west1-b", "europe-west4-a",
 				"us-central1-b", "us-east4-b", "us-south1-b", "us-west1-c",
@@ -70,12 +70,12 @@ series: [
 		facts: {
 			_h100
 			family:         "A3 Mega"
-			quotaName: "H100_MEGA"
-			quotaFamily: "NVIDIA_H100_MEGA"
+			quotaName:      "H100_MEGA"
+			quotaFamily:    "NVIDIA_H100_MEGA"
 			commitmentType: "ACCELERATOR_OPTIMIZED_A3_MEGA"
 			fabric: {_direct, extraNetworks: 8}
-			plugin: "tcpxo"
-			busBandwidth: 120
+			plugin:         "tcpxo"
+			busBandwidth:   120
 			accelerator:    "nvidia-h100-mega-80gb"
 			noRegionalDisk: true
 			zones:          _h100Zones
@@ -86,7 +86,7 @@ series: [
 	{
 		facts: {
 			_h100
-			family:         "A3 High"
+			family: "A3 High"
 			_plainH100
 			accelerator:    "nvidia-h100-80gb"
 			noRegionalDisk: true
@@ -107,7 +107,7 @@ series: [
 	{
 		facts: {
 			_h100
-			family:         "A3 Edge"
+			family: "A3 Edge"
 			_plainH100
 			_tcpx
 			accelerator:    "nvidia-h100-80gb"
@@ -121,7 +121,7 @@ series: [
 		facts: {
 			_a100
 			family:       "A2 Ultra"
-			quotaName: "A100_80GB"
+			quotaName:    "A100_80GB"
 			accelerator:  "nvidia-a100-80gb"
 			gpuMemoryGiB: 80
 			fixedType:    true
@@ -136,7 +136,7 @@ series: [
 		facts: {
 			_a100
 			family:       "A2 Standard"
-			quotaName: "A100"
+			quotaName:    "A100"
 			accelerator:  "nvidia-tesla-a100"
 			gpuMemoryGiB: 40
 		}
@@ -149,13 +149,13 @@ series: [
 		facts: {
 			_gpu
 			_x86
-			family:       "G2"
-			quotaName: "L4"
+			family:         "G2"
+			quotaName:      "L4"
 			commitmentType: "GRAPHICS_OPTIMIZED"
-			accelerator:  "nvidia-l4"
-			gpuType:      "l4"
-			gpuMemoryGiB: 24
-			cpuPlatform:  "Intel Cascade Lake"
+			accelerator:    "nvidia-l4"
+			gpuType:        "l4"
+			gpuMemoryGiB:   24
+			cpuPlatform:    "Intel Cascade Lake"
 			bootDiskTypes: ["pd-balanced", "pd-ssd"]
 			models: _anyModel
 		}

@@ -6,6 +6,9 @@ import (
 	"testing"
 )
 
+// zonalHome lifts the Basic tiers' limit on clients.
+const zonalHome = `cluster: volumes: home: {tier: "ZONAL", sizeGiB: 1024}`
+
 // BenchmarkNoChangePlan plans 1,000 hollow machines that need no change, as a
 // whole command, with the store in a bucket and a Filestore volume.
 func BenchmarkNoChangePlan(b *testing.B) {
@@ -13,7 +16,7 @@ func BenchmarkNoChangePlan(b *testing.B) {
 	w := hollowWorld(b, "--instant")
 	w.api("POST", "/storage/v1/b?project=acme-ml", `{"name": "records", "versioning": {"enabled": true}}`)
 	w.write("clusters/store.cue", `fleet: store: "gs://records"`)
-	w.lab(1000, homeVolume)
+	w.lab(1000, homeVolume, zonalHome)
 	w.converge()
 	w.must(w.control.ResetCalls(b.Context()))
 	var peakMiB float64

@@ -19,7 +19,7 @@ func BenchmarkWebhookToComment(b *testing.B) {
 	w := newTeam(b, forgetest.GitHub)
 	w.api("POST", "/storage/v1/b?project=acme-ml", `{"name": "records", "versioning": {"enabled": true}}`)
 	w.write("clusters/store.cue", `fleet: store: "gs://records"`)
-	w.lab(1000, homeVolume)
+	w.lab(1000, homeVolume, zonalHome)
 	first := w.push("main")
 	d := w.serve("--interval", "1h")
 	w.applied(first, forge.Success)

@@ -145,7 +145,7 @@ func (s *survey) run(ctx context.Context) {
 			}
 		})
 	}
-	lists.Go(func() { s.readVolumes(ctx) })
+	lists.Go(func() { s.readBuckets(ctx) })
 	lists.Go(func() { s.readHostSubnets(ctx) })
 	lists.Wait()
 	s.joinVolumes(ctx)

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
@@ -27,15 +26,17 @@ type volumeSurvey struct {
 	serviceAccess map[string]bool
 }
 
-func (s *survey) readVolumes(ctx context.Context) {
-	var reads sync.WaitGroup
-	reads.Go(func() { s.readLustres(ctx) })
-	reads.Go(func() { s.readBuckets(ctx) })
-	reads.Wait()
-}
-
 // joinVolumes reads what depends on several lists, once all have ended.
-func (s *survey) joinVolumes(ctx context.Context) { s.readPeerings(ctx) }
+func (s *survey) joinVolumes(ctx context.Context) {
+	// Managed Lustre needs a range for services, which only a Shared VPC has elsewhere.
+	// A site with no name is where a deleted cluster may have left one.
+	if len(s.peeringRanges) > 0 || slices.ContainsFunc(s.sites, func(c site) bool {
+		return c.Name == "" || c.GCP.HostProject != "" || c.hasVolume(func(v schema.Volume) bool { return v.Kind == schema.VolumeLustre })
+	}) {
+		s.readLustres(ctx)
+	}
+	s.readPeerings(ctx)
+}
 
 // hasVolume reports whether one of the cluster's volumes passes a test.
 func (s site) hasVolume(test func(schema.Volume) bool) bool {
