@@ -5,6 +5,15 @@
 // is unknown is never a fault.
 package gpu
 
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
 // A Metric is one thing that is measured of a GPU.
 type Metric string
 
@@ -55,15 +64,6 @@ type Reading struct {
 	Model string `json:"model,omitempty"`
 	// Values lacks each metric of which there is no reading.
 	Values map[Metric]float64 `json:"values,omitempty"`
-	// Failures holds what DCGM's health watches fail the GPU for.
-	Failures []Failure `json:"failures,omitempty"`
-}
-
-// A Failure is one verdict of DCGM's.
-type Failure struct {
-	// Code is DCGM's dcgmError_t.
-	Code int    `json:"code"`
-	Text string `json:"text"`
 }
 
 // MemoryPercent returns the share of the GPU's memory that is in use.
@@ -73,4 +73,42 @@ func (r Reading) MemoryPercent() (float64, bool) {
 		return 100 * used / total, true
 	}
 	return 0, false
+}
+
+// key is the most lasting name that the source gives the GPU.
+func (r Reading) key() string { return cmp.Or(r.UUID, r.Bus, strconv.Itoa(r.Index)) }
+
+// A sample is what a source said of all the GPUs at one time.
+type sample struct {
+	readings []Reading
+	// partial is set if something was unreadable, so that a GPU may be left out by accident.
+	partial bool
+	// lagging is set for a source that serves what it collected a while ago.
+	lagging bool
+	// verdicts holds the source's own.
+	verdicts []finding
+}
+
+func sortReadings(readings []Reading) {
+	slices.SortStableFunc(readings, func(a, b Reading) int { return cmp.Compare(a.Index, b.Index) })
+}
+
+const busPattern = `[0-9A-Fa-f]{4,8}:[0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}`
+
+var busAddress = regexp.MustCompile(`^` + busPattern)
+
+// bus spells a PCI address as Xid lines do, or returns nothing.
+func bus(address string) string {
+	domain, rest, ok := strings.Cut(busAddress.FindString(address), ":")
+	if !ok {
+		return ""
+	}
+	number, _ := strconv.ParseUint(domain, 16, 32)
+	return fmt.Sprintf("%04x:%s", number, strings.ToLower(rest))
+}
+
+// plain makes a source's text one short line.
+func plain(text string) string {
+	const longest = 300
+	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(text[:min(len(text), longest)], ""), func(r rune) bool { return r == ' ' || !strconv.IsPrint(r) }), " ")
 }
