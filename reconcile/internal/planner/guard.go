@@ -47,6 +47,26 @@ func (p *planner) guard() {
 	p.guardRenamedVolumes()
 	p.guardRenamedPools()
 	p.warnOfLogouts()
+	p.warnOfTakenNames()
+}
+
+// warnOfTakenNames does not deny, since one stranger must not hold up a pool's
+// other machines. It adds nothing to a cluster that is refused for its names.
+func (p *planner) warnOfTakenNames() {
+	taken := map[string][]string{}
+	for _, c := range p.out.Changes {
+		if c.WaitingFor == plan.WaitName {
+			taken[c.Pool] = append(taken[c.Pool], c.Name)
+		}
+	}
+	if len(taken[""]) > 0 {
+		return
+	}
+	for _, pool := range slices.Sorted(maps.Keys(taken)) {
+		p.find(plan.Warn, "name-taken", "pools."+pool,
+			"pool %s goes without %d of its machines, since others that are not this cluster's have their names, such as %s; "+
+				"remove those, or mark each name as removed under nodes", pool, len(taken[pool]), taken[pool][0])
+	}
 }
 
 // guardRenamedPools catches a new pool that is just like one that leaves, whose

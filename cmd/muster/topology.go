@@ -1,0 +1,60 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/internal/render"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+func topologyCommand(repo *repoFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "topology [CLUSTER...]",
+		Short: "Show which blocks the workers are in",
+		Long: `Group each pool's machines by the block and sub-block that the cloud reports for
+them. Those of one sub-block are closest; for A4X it is an NVLink domain.`,
+		Example: `  muster topology
+  muster topology atlas --json`,
+		RunE: func(cmd *cobra.Command, clusters []string) error {
+			f, err := repo.reach(cmd, clusters)
+			if err != nil {
+				return err
+			}
+			status, err := f.reconciler.Status(cmd.Context(), f.Target(clusters))
+			if err != nil {
+				return err
+			}
+			topology := plan.Topology{Version: plan.Version, Groups: listed(neighbors(status)), Errors: unread(status)}
+			if err := show(repo, cmd.OutOrStdout(), topology, render.Printer.Topology); err != nil || len(topology.Errors) == 0 {
+				return err
+			}
+			return exitError
+		},
+	}
+}
+
+func neighbors(status plan.Status) (groups []plan.Neighbors) {
+	key := func(g plan.Neighbors) []string {
+		return []string{g.Cluster, g.Pool, g.PhysicalCluster, g.Block, g.SubBlock}
+	}
+	for _, c := range status.Clusters {
+		for _, node := range c.Nodes {
+			if node.Pool == "" {
+				continue
+			}
+			var levels [3]string
+			copy(levels[:], node.Topology)
+			group := plan.Neighbors{Cluster: c.Name, Pool: node.Pool, PhysicalCluster: levels[0], Block: levels[1], SubBlock: levels[2]}
+			i, found := slices.BinarySearchFunc(groups, key(group), func(g plan.Neighbors, k []string) int { return slices.Compare(key(g), k) })
+			if !found {
+				groups = slices.Insert(groups, i, group)
+			}
+			if groups[i].Machines = append(groups[i].Machines, node.Name); node.Ready {
+				groups[i].Ready++
+			}
+		}
+	}
+	return groups
+}
