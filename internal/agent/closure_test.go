@@ -188,6 +188,7 @@ func TestClosuresEndNoJob(t *testing.T) {
 		c.send()
 		c.awaitOpen(gpu1)
 		c.as(ada, "srun -w "+gpu1+" true; touch enough; until [ -e ended ] && ! squeue -h | grep -q .; do sleep 0.1; done")
+		c.Log(c.as(ada, "grep . stream-* || true"))
 		// A requeued job would have two records.
 		c.expect(c.root(headName, `sed -n 's/^JobId=\([0-9]*\) .* Name=stream JobState=\([A-Z_]*\) .*/\1 \2/p' /var/lib/muster/state/private/slurmctld/jobcomp.log | sort -n`),
 			c.as(ada, "[ -s submitted ] && sed 's/$/ COMPLETED/' submitted"))

@@ -45,6 +45,9 @@ func TestTopologyHooksAndASecondLife(t *testing.T) {
 		c.expect(c.as(ada, "scontrol show hostnames $(scontrol show topology | sed -n 's/^SwitchName=s-2.*Nodes=//p')"), gpu2)
 		c.eventually(gpu2, "grep -q SwitchName=s-2 /etc/slurm/topology.conf")
 		c.as(ada, "srun -N2 true")
+		if console, _ := c.runner.Console(c.machines[headName].spec.ID); strings.Contains(string(console), "slurmctld's sockets") || strings.Contains(string(console), "slurmctld's process") {
+			c.Errorf("slurmctld could not be quietened for its restart:\n%s", console)
+		}
 		before := daemons()
 		c.destroy(gpu2)
 		c.apply()

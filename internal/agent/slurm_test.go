@@ -122,7 +122,8 @@ func TestSlurmChangesUnderARunningJob(t *testing.T) {
 	})
 
 	c.step("what passes the trial and fails in earnest is taken back", func() {
-		c.root(headName, `printf '#!/bin/sh\n[ "$*" = -D ] && grep -q MinJobAge=777 /etc/slurm/slurm.conf && { echo fatal: not here; exit 1; }\nexec /usr/sbin/slurmctld "$@"\n' >/usr/local/sbin/slurmctld
+		c.root(headName, `cp "$(command -v slurmctld)" /opt/slurmctld; rm -f /usr/local/sbin/slurmctld
+			printf '#!/bin/sh\n[ "$*" = -D ] && grep -q MinJobAge=777 /etc/slurm/slurm.conf && { echo fatal: not here; exit 1; }\nexec /opt/slurmctld "$@"\n' >/usr/local/sbin/slurmctld
 			chmod +x /usr/local/sbin/slurmctld`)
 		c.orders.ExtraConf = "MinJobAge=777"
 		c.expectIn(c.rejected(), "fatal: not here")

@@ -123,18 +123,19 @@ var (
 	slurmdEcho = regexp.MustCompile(`(?i)^(slurmd initialization failed|cannot create \S+ context|(unable|failed) to (init|process configuration)|.*_init\S* failed)`)
 )
 
-// slurmdCause picks from the end of slurmd's log the error that ended it.
-func slurmdCause(log string) string {
+// slurmdCause picks from the end of slurmd's log the error that ended it. Newer
+// releases leave only an echo there, of which the first says most.
+func slurmdCause(log string) (cause string) {
 	for _, line := range slices.Backward(strings.Split(strings.TrimSpace(log), "\n")) {
 		m := slurmdError.FindStringSubmatch(line)
 		if m == nil {
 			break
 		}
-		if !slurmdEcho.MatchString(m[1]) {
-			return m[1]
+		if cause = m[1]; !slurmdEcho.MatchString(cause) {
+			break
 		}
 	}
-	return ""
+	return cause
 }
 
 // A refusal is a slurm.conf that slurmd would not start with.
@@ -211,6 +212,20 @@ func gresConf(ctx context.Context, conf, node string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	devices, err := countDevices(ctx, count)
+	if err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	text.WriteString("# Written by muster. Changes are overwritten.\n")
+	for _, device := range devices {
+		text.WriteString(slurm.GresLine(gpuType, device))
+	}
+	return text.String(), nil
+}
+
+// countDevices returns the GPUs' device files, with an error unless there are that many.
+func countDevices(ctx context.Context, count int) ([]string, error) {
 	devices := gpuDevices()
 	if len(devices) < count && host.Has("nvidia-smi") {
 		// The driver makes its device files at their first use.
@@ -222,15 +237,10 @@ func gresConf(ctx context.Context, conf, node string) (string, error) {
 		if len(devices) == 1 {
 			noun = "device"
 		}
-		return "", fmt.Errorf("it has %d GPU %s (/dev/nvidia0 and up) and should have %d; "+
+		return devices, fmt.Errorf("it has %d GPU %s (/dev/nvidia0 and up) and should have %d; "+
 			"check the image's NVIDIA driver, and the gpus of its machine type in the catalogue or under machineTypes", len(devices), noun, count)
 	}
-	var text strings.Builder
-	text.WriteString("# Written by muster. Changes are overwritten.\n")
-	for _, device := range devices {
-		text.WriteString(slurm.GresLine(gpuType, device))
-	}
-	return text.String(), nil
+	return devices, nil
 }
 
 func gpuDevices() (devices []string) {

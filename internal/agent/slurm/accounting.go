@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -62,6 +63,22 @@ func (c *Controller) withAccounting(ctx context.Context, orders *wire.Orders) (*
 	without := *orders
 	without.Accounting = nil
 	return &without, status.Err
+}
+
+// takeDatabasesID comes before each start of the controller. Newer releases make
+// up an ID for a cluster with no database, and then refuse a database that has
+// another. Without the file that holds it, they take the database's.
+func (c *Controller) takeDatabasesID() error {
+	on := c.state.Good.Accounting != nil
+	if on == c.state.Accounted {
+		return nil
+	}
+	if on {
+		if err := os.RemoveAll(filepath.Join(c.stateDir(), "clustername")); err != nil {
+			return err
+		}
+	}
+	return c.change(func(s *state) { s.Accounted = on })
 }
 
 // storage returns the settings that point Slurm at the database.

@@ -63,7 +63,7 @@ func (c *Controller) noteBoots(ctx context.Context, orders *wire.Orders, agents 
 		}
 		s := standing{member: member}
 		if agents[n.name].InstanceID == member.InstanceID {
-			s.agent = agents[n.name]
+			s.agent, s.fault = agents[n.name], head.ClosingFault(orders, member, agents[n.name])
 		}
 		var over bool
 		boots[n.name], over = boots[n.name].next(member, s.agent, time.Now().UTC().Truncate(time.Second))

@@ -78,7 +78,7 @@ func (c *Controller) run(ctx context.Context, orders *wire.Orders) error {
 		if time.Since(c.corrected) > time.Minute && c.survivable(ctx, conf.text(false)) == nil {
 			c.Log.Warn("restart slurmctld", "cause", err)
 			c.corrected, c.database.stale = time.Now(), false
-			return errors.Join(c.daemon.Stop(ctx), c.run(ctx, orders))
+			return errors.Join(c.stop(ctx), c.run(ctx, orders))
 		}
 		return unheeded{fmt.Errorf("slurm.conf is not in effect: %w", err)}
 	}
@@ -115,12 +115,24 @@ func (c *Controller) load(ctx context.Context, conf conf, held bool) error {
 	if err := errors.Join(WriteConf(text), host.Write(GresPath, []byte(conf.gres), 0o644)); err != nil || current {
 		return err
 	}
-	if err := c.markStarted(true); err != nil {
+	if err := errors.Join(c.markStarted(true), c.stop(ctx), c.takeDatabasesID()); err != nil {
 		return err
 	}
 	c.Log.Info("start slurmctld", "held", held)
 	c.seen, c.changed = nil, time.Now()
 	return c.daemon.Ensure(ctx, fingerprint, func() error { return host.Listening(controllerPort) }, "slurmctld", "-D")
+}
+
+// stop ends the controller. One that is stopping drops the requests that reach
+// it, and srun fails its step for that, so none is let in first.
+func (c *Controller) stop(ctx context.Context) error {
+	if _, alive := c.daemon.Find(); !alive {
+		return nil
+	}
+	if err := c.daemon.Quiet(ctx, controllerPort); err != nil {
+		c.Log.Warn("let slurmctld finish its requests", "error", err)
+	}
+	return c.daemon.Stop(ctx)
 }
 
 // hungAfter is how long a controller that cannot be read is spared a restart,

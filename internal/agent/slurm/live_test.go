@@ -204,10 +204,10 @@ func TestTheHeadWaitsForMachinesThatRunSlurm(t *testing.T) {
 
 func TestABootEndsOnlyWhenAnotherIsKnown(t *testing.T) {
 	member, before := wire.Member{InstanceID: "1"}, boot{InstanceID: "1", ID: "x"}
-	for status, want := range map[head.Status]bool{
+	for status, want := range map[*head.Status]bool{
 		{}: false, {InstanceID: "1"}: false, {InstanceID: "1", Boot: "x"}: false, {InstanceID: "0", Boot: "y"}: false, {InstanceID: "1", Boot: "y"}: true,
 	} {
-		if _, over := before.next(member, status, time.Time{}); over != want {
+		if _, over := before.next(member, *status, time.Time{}); over != want {
 			t.Errorf("%+v gave %v", status, over)
 		}
 	}

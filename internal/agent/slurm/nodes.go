@@ -103,11 +103,15 @@ type standing struct {
 	agent  head.Status
 	// opened is the instance ID that the node was last found fit for.
 	opened string
+	// fault is the reason of one that closes the node.
+	fault string
 }
 
 // closure returns the reason with which the node must be closed, if it must.
 func (s standing) closure() string {
 	switch {
+	case s.fault != "":
+		return closureReason(s.fault)
 	case s.member.Close != wire.Closure{}:
 		return closureReason(s.member.Close.Reason)
 	case s.agent.InstanceID == s.member.InstanceID && s.agent.Withdrawn != "":
@@ -190,7 +194,7 @@ func (c *Controller) tendNodes(ctx context.Context, orders *wire.Orders, agents 
 		if _, ours := declared[n.name]; !ours {
 			continue
 		}
-		s := standing{members[n.name], agents[n.name], c.state.Opened[n.name]}
+		s := standing{members[n.name], agents[n.name], c.state.Opened[n.name], head.ClosingFault(orders, members[n.name], agents[n.name])}
 		if hardware, described := orders.Hardware[s.member.MachineType]; described && hardware != declared[n.name] && s.opened != s.member.InstanceID {
 			// Once it is open, its description can no longer be corrected.
 			s.agent.Ready = false
@@ -220,7 +224,7 @@ func (c *Controller) tendNodes(ctx context.Context, orders *wire.Orders, agents 
 	if err := errors.Join(c.closeNodes(ctx, moves), c.setAddresses(ctx, moved)); err != nil {
 		return errors.Join(saveErr, err)
 	}
-	return errors.Join(saveErr, c.update(ctx, moves[move{step: resume}], "state=resume"))
+	return errors.Join(saveErr, c.reopen(ctx, moves[move{step: resume}]))
 }
 
 func (c *Controller) closeNodes(ctx context.Context, moves map[move][]string) (err error) {
@@ -281,8 +285,18 @@ func (c *Controller) keepReasons(ctx context.Context, declared map[string]wire.H
 const batch = 1000
 
 func (c *Controller) update(ctx context.Context, names []string, settings ...string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	c.gate.Lock()
+	defer c.gate.Unlock()
+	c.seen, c.changed = nil, time.Now()
+	return c.send(ctx, names, settings...)
+}
+
+// send changes nodes. The caller holds the gate.
+func (c *Controller) send(ctx context.Context, names []string, settings ...string) error {
 	for some := range slices.Chunk(names, batch) {
-		c.seen, c.changed = nil, time.Now()
 		c.Log.Info("update nodes", "first", some[0], "count", len(some), "to", settings[0][:min(len(settings[0]), 40)])
 		argv := append([]string{"scontrol", "update", "nodename=" + strings.Join(some, ",")}, settings...)
 		if _, err := command(ctx, time.Minute, argv...); err != nil {

@@ -138,7 +138,7 @@ func (c *Controller) halt(ctx context.Context) error {
 		return nil
 	}
 	c.Log.Info("stop slurmctld", "until", c.state.Pause.Since.Add(wire.HeadPause))
-	if err := c.daemon.Stop(ctx); err != nil {
+	if err := c.stop(ctx); err != nil {
 		return err
 	}
 	// A newer MariaDB may not be able to recover an older one's crash.

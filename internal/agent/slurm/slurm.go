@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/head"
@@ -44,10 +45,12 @@ type Config struct {
 	Equipped func() bool
 	// Publish hands the other machines their slurm.conf.
 	Publish func(conf string)
-	Log     *slog.Logger
+	// Pardon, if set, hands workers the IDs of faults to forget, and keeps no reference to the map.
+	Pardon func(faults map[string]string)
+	Log    *slog.Logger
 }
 
-// A Controller implements head.Scheduler.
+// A Controller implements head.Scheduler and head.Guard.
 type Controller struct {
 	Config
 	daemon   host.Daemon
@@ -69,8 +72,14 @@ type Controller struct {
 	// changed is when muster last changed something.
 	changed time.Time
 
-	// orders are those of the last pass.
+	// gate is held for each change of nodes, and guards faulty, which has what
+	// CloseFaulty was last given.
+	gate   sync.Mutex
+	faulty map[string]string
+
+	// orders and agents are those of the last pass.
 	orders *wire.Orders
+	agents map[string]head.Status
 	// withheld has the nodes that would be open but for a closure, and lasting
 	// those that Slurm's saved state has as closed.
 	withheld, lasting map[string]bool
@@ -94,6 +103,8 @@ type state struct {
 	// Good is the last layout that passed its trial. It is saved before the
 	// controller is given it.
 	Good *layout `json:"good,omitempty"`
+	// Accounted is set if the controller was last started with accounting.
+	Accounted bool `json:"accounted,omitempty"`
 	// Proven is the last ExtraConf that the real controller has run with.
 	Proven string `json:"proven,omitempty"`
 	// Fresh lists nodes that were declared and have not yet been marked down.
@@ -108,6 +119,8 @@ type state struct {
 	Boots map[string]boot `json:"boots,omitempty"`
 	// Tasks has, by ID, the tasks of the orders that have been carried out.
 	Tasks map[string]deed `json:"tasks,omitempty"`
+	// Pardons has, by node, the ID of a fault that a person has lifted.
+	Pardons map[string]string `json:"pardons,omitempty"`
 	// Pause records the last stop for a head's closure.
 	Pause pause `json:"pause,omitzero"`
 }
@@ -116,6 +129,9 @@ type state struct {
 func Open(config Config) (*Controller, error) {
 	c := &Controller{Config: config, daemon: host.Daemon{Name: "slurmctld"}, verdicts: map[string]error{}}
 	c.lasting, c.busyAt = map[string]bool{}, map[string]time.Time{}
+	if err := c.daemon.Unquiet(controllerPort); err != nil {
+		c.Log.Warn("let requests reach slurmctld", "error", err)
+	}
 	var err error
 	if c.state, err = host.Load[state](c.statePath()); err != nil {
 		return nil, err
@@ -146,7 +162,7 @@ var (
 
 // Converge implements head.Scheduler.
 func (c *Controller) Converge(ctx context.Context, orders *wire.Orders, agents map[string]head.Status) error {
-	c.seen, c.orders = nil, orders
+	c.seen, c.orders, c.agents = nil, orders, agents
 	if c.paused() {
 		return cmp.Or(c.halt(ctx), errPaused)
 	}
@@ -172,6 +188,7 @@ func (c *Controller) Converge(ctx context.Context, orders *wire.Orders, agents m
 	// A controller that answers is tended, whatever else is wrong with it.
 	if c.state.Good != nil && (runErr == nil || c.answers(ctx)) {
 		runErr = errors.Join(runErr, c.doTasks(ctx), c.tendNodes(ctx, orders, agents), c.tendHosts(ctx, agents))
+		c.passPardons()
 	}
 	if runErr != nil && chooseErr != nil {
 		return fmt.Errorf("%w; also, %w", chooseErr, runErr)

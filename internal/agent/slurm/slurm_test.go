@@ -78,7 +78,7 @@ func TestNoStateEndsAJobOrOverridesAPerson(t *testing.T) {
 				if on(7) {
 					agent.Started = time.Unix(101, 0)
 				}
-				got, _ := decide(n, busy, standing{member, agent, opened})
+				got, _ := decide(n, busy, standing{member: member, agent: agent, opened: opened})
 				steps[got]++
 				persons := n.closed() && (reason == "Low fan speed" || reason == "muster is wrong" || reason == "Not responding to ping")
 				fit := on(3) && on(4) && !on(6) && !on(7)

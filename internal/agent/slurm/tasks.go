@@ -104,7 +104,9 @@ func (c *Controller) doTask(ctx context.Context, task wire.Task) (refused string
 	switch task.Verb {
 	case wire.TaskCancel:
 		return c.cancelNamed(ctx, now, task)
-	case wire.TaskCordon, wire.TaskEvict, wire.TaskUncordon:
+	case wire.TaskUncordon:
+		c.pardon(task)
+	case wire.TaskCordon, wire.TaskEvict:
 	default:
 		return fmt.Sprintf("this head's agent cannot %q", task.Verb), nil
 	}

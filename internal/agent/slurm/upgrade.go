@@ -76,7 +76,7 @@ func (c *Controller) change(edit func(*state)) error {
 
 func (c *Controller) stopAll(ctx context.Context) error {
 	c.seen = nil
-	return errors.Join(c.daemon.Stop(ctx), c.database.keeper.Stop(ctx))
+	return errors.Join(c.stop(ctx), c.database.keeper.Stop(ctx))
 }
 
 // backUp copies the database's files, where a dump would need a MariaDB to read
