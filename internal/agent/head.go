@@ -21,6 +21,7 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/agent/link"
 	"github.com/muster-hpc/muster/internal/agent/mailbox"
+	"github.com/muster-hpc/muster/internal/agent/metrics"
 	"github.com/muster-hpc/muster/internal/agent/node"
 	"github.com/muster-hpc/muster/internal/agent/slurm"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -46,8 +47,10 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 	self.Equipped = func() { equipped.Store(true) }
 	self.Reported = func(whole bool) { passed.Store(whole) }
 	kept := &records{name: m.name}
+	measured := metrics.NewHead(metrics.HeadConfig{Cluster: m.cluster, Name: m.name, Log: self.Log})
+	group.Go(func() { measured.Run(ctx) })
 	group.Go(func() {
-		answer.Run(ctx, answer.Config{Mailbox: store, Source: kept, Interval: time.Second, Log: self.Log})
+		answer.Run(ctx, answer.Config{Mailbox: store, Source: kept, Metrics: measured, Interval: time.Second, Log: self.Log})
 	})
 	open := func(ctx context.Context) (head.Scheduler, head.Agents, error) {
 		if err := self.Disk.Mount(ctx); err != nil {
@@ -60,7 +63,7 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 		if err != nil {
 			return nil, nil, err
 		}
-		controller, err := slurm.Open(slurm.Config{Cluster: m.cluster, Name: m.name, Address: m.head, Dir: privateDir, Equipped: equipped.Load, Publish: hub.Publish, Log: self.Log})
+		controller, err := slurm.Open(slurm.Config{Cluster: m.cluster, Name: m.name, Address: m.head, Dir: privateDir, Equipped: equipped.Load, Publish: hub.Publish, Pardon: hub.Pardon, Log: self.Log})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -75,17 +78,24 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 			serveErr = hub.Serve(ctx, listener, self.Log)
 			fail(serveErr)
 		})
-		return controller, hub, nil
+		return guarded{controller, controller}, hub, nil
 	}
 	head.Run(ctx, head.Config{
 		Cluster: m.cluster, Name: m.name, InstanceID: m.id,
 		Mailbox: store, Open: open, Keep: ordersFile(filepath.Join(privateDir, "orders.json")),
 		Changed: changed, Interval: time.Second, Resync: time.Second,
 		Reported: func(whole bool) { reported(whole && passed.Load()) },
+		Metrics:  measured.Observe,
 		Log:      self.Log,
 	})
 	group.Wait()
 	return serveErr
+}
+
+// guarded keeps the fast path for faults, whatever wraps the scheduler.
+type guarded struct {
+	head.Scheduler
+	head.Guard
 }
 
 // An ordersFile implements head.Keeper.

@@ -38,6 +38,8 @@ type Report struct {
 	// that wait only for nodes could use. Each job counts for one pool.
 	Demand map[string]int `json:"demand,omitempty"`
 	Tasks  []TaskResult   `json:"tasks,omitempty"`
+	// MetricsProblem says why Prometheus or an exporter is failing. It holds nothing up.
+	MetricsProblem string `json:"metricsProblem,omitempty"`
 }
 
 // A Problem is a failure to carry out orders.

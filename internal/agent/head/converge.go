@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/wire"
@@ -25,6 +26,11 @@ type outcome struct {
 
 func (l *loop) converge(ctx context.Context) {
 	scheduler, agents := l.open(ctx)
+	if guard, ok := scheduler.(Guard); ok {
+		var guarding sync.WaitGroup
+		defer guarding.Wait()
+		guarding.Go(func() { l.guard(ctx, guard, agents) })
+	}
 	var failed complaint
 	for ctx.Err() == nil {
 		l.mu.Lock()

@@ -108,6 +108,9 @@ type Status struct {
 	Withdrawn string
 	// SlurmConf is host.Digest of the slurm.conf that its daemon runs with.
 	SlurmConf string
+	// Condition and Silent are as in wire.Node. A fault has no part in Ready.
+	Condition wire.Condition
+	Silent    time.Time
 }
 
 // A Keeper keeps the last usable orders, so that a head can restart while its
@@ -137,12 +140,16 @@ type Config struct {
 	// Reported, if set, is called after each report is written, and told
 	// whether a whole pass lies behind it.
 	Reported func(passed bool)
-	Log      *slog.Logger
+	// Metrics, if set, is shown each report, and returns its MetricsProblem. It
+	// must not block.
+	Metrics func(*wire.Orders, wire.Report) string
+	Log     *slog.Logger
 }
 
 type loop struct {
 	Config
-	act, tell signal
+	// act, alert and tell wake the passes, the guard and the reports.
+	act, alert, tell signal
 	// refused are the latest orders, if they could be read and are not valid.
 	// Only the goroutine that reads orders uses them.
 	refused *wire.Orders
@@ -164,7 +171,7 @@ type loop struct {
 
 // Run works as the head until the context ends.
 func Run(ctx context.Context, config Config) {
-	l := &loop{Config: config, act: newSignal(), tell: newSignal(), closed: "preparing the state disk"}
+	l := &loop{Config: config, act: newSignal(), alert: newSignal(), tell: newSignal(), closed: "preparing the state disk"}
 	var group sync.WaitGroup
 	group.Go(func() { l.readOrders(ctx) })
 	group.Go(func() { l.converge(ctx) })
@@ -172,6 +179,7 @@ func Run(ctx context.Context, config Config) {
 	for ctx.Err() == nil {
 		select {
 		case <-l.Changed:
+			l.alert.raise()
 			l.act.raise()
 			l.tell.raise()
 		case <-ctx.Done():

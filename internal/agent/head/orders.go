@@ -145,6 +145,7 @@ func (l *loop) adopt(orders *wire.Orders, unusable *wire.Problem) {
 			l.agents.Assign(l.orders)
 		}
 	})
+	l.alert.raise()
 	l.act.raise()
 }
 

@@ -110,11 +110,26 @@ func (l *loop) report(now time.Time) (wire.Report, bool) {
 			if l.isPredecessor(member) {
 				member.Close = wire.Closure{}
 			}
-			report.Nodes = append(report.Nodes, describe(member, statuses[member.Name], view, unknown != ""))
+			node := describe(member, statuses[member.Name], view, unknown != "")
+			if fault := ClosingFault(l.orders, member, statuses[member.Name]); fault != "" {
+				node.Ready, node.Problem = false, withFault(fault, statuses[member.Name].Problem)
+			}
+			report.Nodes = append(report.Nodes, node)
 		}
 		slices.SortFunc(report.Nodes, func(a, b wire.Node) int { return strings.Compare(a.Name, b.Name) })
+		if l.Metrics != nil && l.closed == "" {
+			report.MetricsProblem = l.Metrics(l.orders, report)
+		}
 	}
 	return report, !l.last.at.IsZero()
+}
+
+// withFault puts a fault before whatever else an agent says is wrong.
+func withFault(fault, problem string) string {
+	if strings.Contains(problem, fault) {
+		return problem
+	}
+	return strings.TrimSuffix(fault+"; "+problem, "; ")
 }
 
 // problem says why the latest orders are not in effect. The caller holds the lock.
@@ -160,6 +175,7 @@ func describe(member wire.Member, status Status, view View, unknown bool) wire.N
 		HostKey:    status.HostKey,
 		Broken:     status.Broken,
 		Boot:       status.Boot,
+		Silent:     status.Silent,
 	}
 	if ack := view.Acks[member.Name]; member.Close != (wire.Closure{}) && ack.Order == member.Close.Order && ack.InstanceID == member.InstanceID {
 		node.Ack = ack
@@ -167,6 +183,7 @@ func describe(member wire.Member, status Status, view View, unknown bool) wire.N
 	if member.Role != wire.RoleWorker {
 		return node
 	}
+	node.Condition = status.Condition
 	worker, listed := view.Workers[member.Name]
 	switch {
 	case unknown:

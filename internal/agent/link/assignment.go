@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -49,6 +50,14 @@ type Assignment struct {
 	// Scripts has the controller's two only on the head.
 	Scripts wire.Scripts `json:"scripts,omitzero"`
 
+	Health wire.Health `json:"health,omitzero"`
+	// Metrics is set when the head runs Prometheus.
+	Metrics bool `json:"metrics,omitempty"`
+	// Reset is the ID of a fault for which to reset the GPUs, and Pardon that of
+	// one which a person has lifted.
+	Reset  string `json:"reset,omitempty"`
+	Pardon string `json:"pardon,omitempty"`
+
 	// Cluster and Pool tell the lifecycle script where it runs.
 	Cluster string `json:"cluster,omitempty"`
 	Pool    string `json:"pool,omitempty"`
@@ -70,10 +79,14 @@ type Status struct {
 	// Failed is the digest of an assignment that waiting will not put into effect.
 	Failed string `json:"failed,omitempty"`
 	// These are as in head.Status.
-	Boot      string `json:"boot,omitempty"`
-	Withdrawn string `json:"withdrawn,omitempty"`
-	SlurmConf string `json:"slurmConf,omitempty"`
+	Boot      string         `json:"boot,omitempty"`
+	Withdrawn string         `json:"withdrawn,omitempty"`
+	SlurmConf string         `json:"slurmConf,omitempty"`
+	Condition wire.Condition `json:"condition,omitzero"`
 }
+
+// Equal reports whether two statuses say the same.
+func (s Status) Equal(o Status) bool { return reflect.DeepEqual(s, o) }
 
 // An assignment travels as parts, each a JSON fragment of it, and only those
 // that the agent lacks are sent. The hosts are spread over many, so that one
@@ -103,7 +116,7 @@ func sharedParts(orders *wire.Orders, mungeKey []byte) parts {
 		users[name] = user
 	}
 	shared := parts{
-		newPart(Assignment{Agents: orders.Agents, MungeKey: mungeKey, Mounts: orders.Mounts}),
+		newPart(Assignment{Agents: orders.Agents, MungeKey: mungeKey, Mounts: orders.Mounts, Health: orders.Health, Metrics: orders.Metrics != nil}),
 		newPart(Assignment{Users: users, Groups: orders.Groups, OSLogin: orders.OSLogin}),
 		newPart(Assignment{Scripts: wire.Scripts{Lifecycle: orders.Scripts.Lifecycle, Prolog: orders.Scripts.Prolog, Epilog: orders.Scripts.Epilog}}),
 	}
@@ -125,7 +138,7 @@ func sharedParts(orders *wire.Orders, mungeKey []byte) parts {
 
 // ownPart returns what only that member gets.
 func ownPart(orders *wire.Orders, member wire.Member, hostKey []byte) part {
-	own := Assignment{Cluster: orders.Cluster, Pool: member.Pool, HostKey: hostKey}
+	own := Assignment{Cluster: orders.Cluster, Pool: member.Pool, HostKey: hostKey, Reset: member.Close.Reset}
 	if member.Role == wire.RoleHead {
 		own.Scripts = wire.Scripts{ControllerProlog: orders.Scripts.ControllerProlog, ControllerEpilog: orders.Scripts.ControllerEpilog}
 	}

@@ -44,6 +44,9 @@ type Hub struct {
 	guests     map[string]guest
 	shared     parts
 	slurmConf  part
+	// pardons has fault IDs by node, and pardonParts the parts that carry them.
+	pardons     map[string]string
+	pardonParts map[string]part
 	// sharedDigest covers shared.
 	sharedDigest string
 	// news is closed and replaced when any assignment may have changed.
@@ -56,8 +59,12 @@ type seat struct {
 	own    part
 	digest string
 
-	heard  time.Time
-	status Status
+	// expected is since when this hub has known that it has enrolled.
+	expected, heard time.Time
+	status          Status
+	// charging guards charged, the fault that is on the state disk.
+	charging sync.Mutex
+	charged  wire.Fault
 	// credited is the latest generation that it was seen to have in effect.
 	credited int64
 
@@ -108,6 +115,7 @@ func (h *Hub) Assign(orders *wire.Orders) {
 		s := h.seats[member.Name]
 		if s == nil || s.InstanceID != member.InstanceID {
 			s = newSeat(member)
+			h.recall(s)
 		}
 		s.Member = member
 		s.own = ownPart(orders, member, h.secrets.HostKeys[member.Role])
@@ -147,6 +155,9 @@ func (h *Hub) ownParts(s *seat) parts {
 	if s.Role == wire.RoleHead {
 		return parts{s.own}
 	}
+	if pardon, ok := h.pardonParts[s.Name]; ok {
+		return parts{s.own, h.slurmConf, pardon}
+	}
 	return parts{s.own, h.slurmConf}
 }
 
@@ -167,6 +178,9 @@ func (h *Hub) Statuses() map[string]head.Status {
 	statuses := make(map[string]head.Status, len(h.seats))
 	for name, s := range h.seats {
 		if s.heard.IsZero() {
+			if status, known := s.unheard(); known {
+				statuses[name] = status
+			}
 			continue
 		}
 		status := head.Status{
@@ -180,9 +194,10 @@ func (h *Hub) Statuses() map[string]head.Status {
 			Boot:       s.status.Boot,
 			Withdrawn:  s.status.Withdrawn,
 			SlurmConf:  s.status.SlurmConf,
+			Condition:  s.status.Condition,
 		}
 		if time.Since(s.heard) > silence {
-			status.Ready, status.Problem = false, "its agent has been silent since "+s.heard.UTC().Format(time.RFC3339)
+			status = silenced(status, s.heard)
 		}
 		statuses[name] = status
 	}
@@ -237,14 +252,23 @@ func (h *Hub) await(ctx context.Context, who identity, digest string) (dispatch,
 }
 
 func (h *Hub) hear(who identity, status Status) error {
+	// The loop is told before the disk is written.
+	s, err := h.take(who, status)
+	if err == nil {
+		h.keepFault(s, who, status)
+	}
+	return err
+}
+
+func (h *Hub) take(who identity, status Status) (*seat, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s, err := h.seat(who)
 	if err != nil {
 		h.noteStray(who)
-		return err
+		return nil, err
 	}
-	changed := status != s.status || time.Since(s.heard) > silence
+	changed := !status.Equal(s.status) || time.Since(s.heard) > silence
 	s.status, s.heard = status, time.Now()
 	h.credit(s)
 	if changed {
@@ -253,7 +277,7 @@ func (h *Hub) hear(who identity, status Status) error {
 		default:
 		}
 	}
-	return nil
+	return s, nil
 }
 
 // agent returns the path of an agent binary, taking it from the mailbox once

@@ -12,7 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"path/filepath"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
 )
@@ -166,9 +166,8 @@ func (h *Hub) enrol(r *http.Request, e enrolment) (grant, error) {
 		return grant{}, err
 	}
 
-	// The name is the roster's, so it is safe in a path. The record is written
-	// before the reply, and the same key may ask again.
-	path := filepath.Join(h.config.StateDir, "enrolments", e.Name+".json")
+	// The record is written before the reply, and the same key may ask again.
+	path := h.enrolmentPath(e.Name)
 	earlier, err := host.Load[enrolment](path)
 	if err != nil {
 		return grant{}, err
@@ -179,6 +178,9 @@ func (h *Hub) enrol(r *http.Request, e enrolment) (grant, error) {
 	if err := host.Save(path, e); err != nil {
 		return grant{}, err
 	}
+	h.mu.Lock()
+	s.expected = time.Now()
+	h.mu.Unlock()
 	certificate, err := h.secrets.certify(e)
 	if err != nil {
 		return grant{}, fmt.Errorf("certify %s: %w", e.Name, err)

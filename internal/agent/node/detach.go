@@ -3,6 +3,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,12 +90,31 @@ func (m *machine) mayDetach(ctx context.Context, want map[string]string) error {
 		return nil
 	}
 	if remount(want) != "" {
-		if closed, err := m.closed(ctx); err != nil {
-			return fmt.Errorf("ask the controller: %w", err)
-		} else if !closed {
-			return errors.New("waiting for the controller to close the node")
+		if err := m.shut(ctx); err != nil {
+			return err
 		}
 	}
+	return m.jobless(ctx)
+}
+
+// vacant says why a job is on this worker, or could start there.
+func (m *machine) vacant(ctx context.Context) error {
+	if !m.health.joined() {
+		return nil
+	}
+	return cmp.Or(m.shut(ctx), m.jobless(ctx))
+}
+
+func (m *machine) shut(ctx context.Context) error {
+	if closed, err := m.closed(ctx); err != nil {
+		return fmt.Errorf("ask the controller: %w", err)
+	} else if !closed {
+		return errors.New("waiting for the controller to close the node")
+	}
+	return nil
+}
+
+func (m *machine) jobless(ctx context.Context) error {
 	// A job of several nodes has no process on most of them between its steps.
 	jobs, err := host.Run(ctx, askLimit, "squeue", "--all", "--noheader", "--format=%i", "--nodelist="+m.Name)
 	if err != nil {

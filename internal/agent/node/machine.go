@@ -39,6 +39,8 @@ type machine struct {
 	storage, download task
 	refusal           refusal
 	lifecycle         *lifecycle
+	// health is nil unless the machine is a worker.
+	health *health
 }
 
 func newMachine(config Config, busy func(string)) *machine {
@@ -121,6 +123,9 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 		status.Applied = a.Digest
 	}
 	all := errors.Join(ordered, mungeErr)
+	if m.health != nil {
+		all = errors.Join(all, m.health.converge(ctx, a, isHarmless(all)))
+	}
 	if m.Role != wire.RoleHead {
 		var slurmErr error
 		status.Started, slurmErr = m.slurm(ctx, a, isHarmless(all))

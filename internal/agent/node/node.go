@@ -13,8 +13,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/gpu"
 	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/agent/link"
+	"github.com/muster-hpc/muster/internal/agent/metrics"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -120,10 +122,39 @@ func Run(ctx context.Context, config Config) {
 		}
 	}
 	var group sync.WaitGroup
+	measured := metrics.NodeConfig{State: a.state, Log: a.Log}
+	if a.Role == wire.RoleWorker {
+		monitor := a.watchGPUs()
+		measured.Readings, measured.Condition = monitor.Readings, a.machine.health.condition
+		group.Go(func() { monitor.Run(ctx) })
+	}
+	group.Go(func() { metrics.RunNode(ctx, measured) })
 	group.Go(func() { a.listen(ctx) })
 	group.Go(func() { a.report(ctx) })
 	a.converge(ctx)
 	group.Wait()
+}
+
+// watchGPUs gives a worker its health. A change of condition wakes the reports
+// directly, so that a fault waits for no pass.
+func (a *agent) watchGPUs() *gpu.Monitor {
+	changed := func() { raise(a.tell) }
+	monitor := gpu.NewMonitor(gpu.Config{Sources: gpu.MachineSources(), State: host.RunDir + "/gpu.json", Changed: changed, Log: a.Log})
+	a.machine.health = &health{
+		node: a.Name, monitor: monitor, path: host.RunDir + "/health.json", proven: provenConf,
+		devices: countDevices, vacant: a.machine.vacant, changed: changed, log: a.Log,
+	}
+	if a.machine.health.load(); a.assignment != nil {
+		a.machine.health.configure(a.assignment)
+	}
+	return monitor
+}
+
+// state implements metrics.NodeConfig.State.
+func (a *agent) state() (assigned, wanted, fit bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.assignment != nil, a.assignment != nil && a.assignment.Metrics, a.status.Fit
 }
 
 func (a *agent) listen(ctx context.Context) {
@@ -140,7 +171,9 @@ func (a *agent) listen(ctx context.Context) {
 			continue
 		}
 		retry.reset()
-		digest = assignment.Digest
+		if digest = assignment.Digest; a.machine.health != nil {
+			a.machine.health.configure(assignment)
+		}
 		a.mu.Lock()
 		a.assignment = assignment
 		a.mu.Unlock()
@@ -161,7 +194,9 @@ func (a *agent) report(ctx context.Context) {
 		a.mu.Lock()
 		status, passed := a.status, a.passed
 		a.mu.Unlock()
-		status.Boot = boot
+		if status.Boot = boot; a.machine.health != nil {
+			status.Condition = a.machine.health.condition()
+		}
 		if err := a.Head.Report(ctx, status); err != nil {
 			host.Sleep(ctx, retry.failed(ctx, err))
 			continue
@@ -197,7 +232,7 @@ func (a *agent) converge(ctx context.Context) {
 			return
 		}
 		a.mu.Lock()
-		if status != a.status || a.passed != (assignment != nil) {
+		if !status.Equal(a.status) || a.passed != (assignment != nil) {
 			a.status, a.passed = status, assignment != nil
 			raise(a.tell)
 		}

@@ -126,12 +126,29 @@ func (s *Scheduler) job(id string) (*Job, error) {
 // share is how many of a node's slots the job takes.
 func (j *Job) share(n *node) int { return cmp.Or(j.asked.GPUsPerNode, n.slots()) }
 
+// freeGPUs returns up to that many of the lowest indexes that no job has.
+func (n *node) freeGPUs(count int) (free []int) {
+	for i := 0; i < n.gpus && len(free) < count; i++ {
+		if !slices.ContainsFunc(n.jobs, func(j *Job) bool { return slices.Contains(j.Devices[n.Name], i) }) {
+			free = append(free, i)
+		}
+	}
+	return free
+}
+
 // start replaces the job's slices and never changes them, since copies of the
 // job have been handed out.
 func (s *Scheduler) start(job *Job, nodes []*node) {
 	job.State, job.Reason, job.Started, job.on, job.Nodes, job.GPUs = "running", "", s.now, nodes, nil, 0
 	var machines []string
+	job.Devices = nil
 	for _, n := range nodes {
+		if n.gpus > 0 {
+			if job.Devices == nil {
+				job.Devices = make(map[string][]int, len(nodes))
+			}
+			job.Devices[n.Name] = n.freeGPUs(job.share(n))
+		}
 		n.jobs, n.used, n.idleSince = append(n.jobs, job), n.used+job.share(n), time.Time{}
 		job.Nodes, machines = append(job.Nodes, n.Name), append(machines, n.registered)
 		job.GPUs += min(job.share(n), n.gpus)
@@ -154,7 +171,7 @@ func (s *Scheduler) release(job *Job) {
 			n.used, n.idleSince = 0, s.now
 		}
 	}
-	job.on, job.due = nil, time.Time{}
+	job.on, job.Devices, job.due = nil, nil, time.Time{}
 }
 
 func (s *Scheduler) end(job *Job, state string, exitCode int) {

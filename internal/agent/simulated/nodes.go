@@ -23,14 +23,18 @@ type node struct {
 	// boot. A lost machine keeps its boot, so that a late status cannot revive it.
 	registered, boot string
 	// held is a person's reason for draining it.
-	held      string
+	held string
+	// fault is the reason of one that closes it, faultID the ID of any, and pardon
+	// that of the last one that a person lifted.
+	fault, faultID, pardon string
+
 	jobs      []*Job
 	used      int
 	idleSince time.Time
 }
 
 func (n *node) open() bool {
-	return n.rostered && n.registered != "" && n.Close.Order == 0 && n.held == ""
+	return n.rostered && n.registered != "" && n.Close.Order == 0 && n.held == "" && n.fault == ""
 }
 
 // slots is what jobs share out. A machine without GPUs runs one job at a time.
@@ -38,10 +42,12 @@ func (n *node) slots() int { return max(n.gpus, 1) }
 
 func (n *node) worker() head.Worker {
 	w := head.Worker{
-		InstanceID: n.registered, State: "mixed", Reason: n.held, Drain: n.held != "" || n.Close.Order != 0, Cordoned: n.held != "",
+		InstanceID: n.registered, State: "mixed", Reason: n.held, Drain: n.held != "" || n.Close.Order != 0 || n.fault != "", Cordoned: n.held != "",
 		GPUs: n.gpus, GPUsUsed: min(n.used, n.gpus), IdleSince: n.idleSince, Features: n.features,
 	}
-	if n.held == "" && n.Close.Order != 0 {
+	if n.held == "" && n.fault != "" {
+		w.Reason = "muster: closed (" + n.fault + ")"
+	} else if n.held == "" && n.Close.Order != 0 {
 		w.Reason = "muster: " + n.Close.Reason
 	}
 	switch {
@@ -73,7 +79,7 @@ func (s *Scheduler) enrol() {
 		}
 		if n.InstanceID != member.InstanceID {
 			s.unregister(n)
-			n.boot, n.idleSince = "", s.now
+			n.boot, n.fault, n.faultID, n.idleSince = "", "", "", s.now
 		}
 		n.Member, n.rostered, n.gpus = member, true, s.orders.Hardware[member.MachineType].GPUs
 		if s.faults.Reject == "" {
@@ -93,6 +99,10 @@ func (s *Scheduler) tendNodes(agents map[string]head.Status) {
 		status := agents[n.Name]
 		if !n.rostered || status.InstanceID != n.InstanceID {
 			continue
+		}
+		n.fault, n.faultID = head.ClosingFault(s.orders, n.Member, status), ""
+		if fault := status.Condition.Fault; fault != nil {
+			n.faultID = fault.ID
 		}
 		fresh := status.Boot != n.boot
 		if n.registered != "" && (fresh || !status.Ready) {
@@ -184,7 +194,7 @@ func (s *Scheduler) do(task wire.Task) (failed error) {
 			}
 			n.held = cmp.Or(n.held, task.Reason, "cordoned")
 			if task.Verb == wire.TaskUncordon {
-				n.held = ""
+				n.held, n.pardon = "", n.faultID
 			}
 			if task.Verb == wire.TaskEvict {
 				s.evict(name)

@@ -217,6 +217,8 @@ func (s *Scheduler) Observe(context.Context) (head.View, error) {
 		if !slices.Contains(s.faults.Omit, n.Name) {
 			view.Workers[n.Name] = n.worker()
 		}
+		// Its agent learns of the pardon when it is next asked for its status.
+		view.Settling = view.Settling || n.pardon != "" && n.pardon == n.faultID && n.registered != "" && (n.fault == "" || len(n.jobs) == 0)
 	}
 	s.dropEmptyPartitions()
 	for _, name := range slices.Sorted(maps.Keys(s.partitions)) {

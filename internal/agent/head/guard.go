@@ -1,0 +1,60 @@
+package head
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+// A Guard is a Scheduler whose passes are too slow for a fault to wait for one.
+type Guard interface {
+	// CloseFaulty is given every node that a fault closes, with the reason,
+	// whenever those change. It closes the ones that are open, and a pass that began
+	// earlier does not open them. It is called while Converge or Observe runs.
+	// It is not called again after an error, since the next pass does the same.
+	CloseFaulty(ctx context.Context, reasons map[string]string) error
+}
+
+// guardPause keeps thousands of changing statuses from occupying a core.
+const guardPause = 20 * time.Millisecond
+
+// ClosingFault returns why the member must take no new job, if a fault says so.
+func ClosingFault(orders *wire.Orders, member wire.Member, status Status) string {
+	fault := status.Condition.Fault
+	if fault == nil || orders.Health.ReportOnly || member.Role != wire.RoleWorker || status.InstanceID != member.InstanceID {
+		return ""
+	}
+	return cmp.Or(fault.Reason, "it has a fault")
+}
+
+// guard closes faulty nodes, apart from the passes and the mailbox.
+func (l *loop) guard(ctx context.Context, scheduler Guard, agents Agents) {
+	var (
+		given  map[string]string
+		failed complaint
+	)
+	for ctx.Err() == nil {
+		l.mu.Lock()
+		orders := l.orders
+		l.mu.Unlock()
+		reasons := map[string]string{}
+		if orders != nil {
+			statuses := agents.Statuses()
+			for _, member := range orders.Roster {
+				if reason := ClosingFault(orders, member, statuses[member.Name]); reason != "" {
+					reasons[member.Name] = reason
+				}
+			}
+		}
+		if !maps.Equal(reasons, given) {
+			failed.note(ctx, l.Log, "close faulty nodes", scheduler.CloseFaulty(ctx, reasons))
+			given = reasons
+			l.act.raise()
+		}
+		wait(ctx, guardPause, nil)
+		wait(ctx, refresh, l.alert)
+	}
+}
