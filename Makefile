@@ -1,4 +1,5 @@
 # muster and its agent are pure Go, and one setting lets every target share one build cache.
+# Only the DCGM reader, a program that the agent embeds, is built with cgo.
 export CGO_ENABLED := 0
 
 GOLANGCI_LINT_VERSION := 2.12.2
@@ -12,16 +13,31 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 HOST := $(shell go env GOOS)-$(shell go env GOARCH)
 OTHER_AGENTS := $(addprefix bin/muster-agent-,$(filter-out $(HOST),linux-amd64 linux-arm64))
 
-.PHONY: build host programs demo test test-live lint e2e bench docs clean $(OTHER_AGENTS)
+# The C compiler for each architecture's DCGM reader. Without one the agent does not read DCGM.
+CC_amd64 ?= $(if $(filter linux-amd64,$(HOST)),gcc,x86_64-linux-gnu-gcc)
+CC_arm64 ?= $(if $(filter linux-arm64,$(HOST)),gcc,aarch64-linux-gnu-gcc)
+READER := ./internal/agent/gpu/dcgm/reader
+READERS := reader-linux-amd64 reader-linux-arm64
+comma := ,
+has_cc = $(shell command -v $(firstword $(CC_$(1))))
+
+.PHONY: build host programs demo test test-live lint e2e bench docs clean $(OTHER_AGENTS) $(READERS)
 
 # muster, and an agent for each architecture that a cluster's machines may have.
 build: host $(OTHER_AGENTS)
 
-host:
+host: $(filter reader-$(HOST),$(READERS))
 	go build -ldflags='-s -w' -o bin/ ./cmd/muster $(if $(filter linux-%,$(HOST)),./cmd/muster-agent)
 
-$(OTHER_AGENTS): bin/muster-agent-linux-%:
+$(OTHER_AGENTS): bin/muster-agent-linux-%: reader-linux-%
 	GOOS=linux GOARCH=$* go build -ldflags='-s -w' -o $@ ./cmd/muster-agent
+
+# The tags keep Go's own resolver, so that the reader needs little of glibc and
+# shares the build cache. go-dcgm's symbols must be bound lazily.
+$(READERS): reader-linux-%:
+	$(if $(call has_cc,$*),CGO_ENABLED=1 GOOS=linux GOARCH=$* CC='$(CC_$*)' go build -tags netgo$(comma)osusergo -buildvcs=false \
+		-ldflags='-s -w -extldflags=-Wl$(comma)-z$(comma)lazy' -o internal/agent/gpu/readers/$*/dcgm $(READER),\
+		@rm -f internal/agent/gpu/readers/$*/dcgm; echo 'no $(CC_$*): the $* agent will read GPUs without DCGM (see docs/gpu-health.md)')
 
 demo: build
 	@scripts/demo.sh
@@ -43,6 +59,10 @@ test-live:
 lint: $(GOLANGCI_LINT)
 	go vet ./...
 	$(GOLANGCI_LINT) run --allow-serial-runners ./...
+ifneq ($(and $(filter linux-%,$(HOST)),$(shell command -v gcc)),)
+	CGO_ENABLED=1 go vet -tags netgo,osusergo $(READER)
+	CGO_ENABLED=1 $(GOLANGCI_LINT) run --allow-serial-runners --build-tags netgo,osusergo $(READER)
+endif
 
 $(GOLANGCI_LINT):
 	scripts/install-lint.sh $(GOLANGCI_LINT_VERSION) $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)
@@ -59,8 +79,8 @@ bench: build
 
 # Rewrites the reference pages that are generated from source.
 docs:
-	UPDATE_DOCS=1 go test -count=1 -run Doc ./internal/load ./internal/policy
+	UPDATE_DOCS=1 go test -count=1 -run Doc ./internal/load ./internal/policy ./internal/agent/gpu
 
 clean:
 	if [ -d .demo/sandbox ] && [ -x bin/muster ]; then bin/muster sandbox down --dir .demo/sandbox; fi
-	rm -rf bin .demo
+	rm -rf bin .demo internal/agent/gpu/readers/*/dcgm

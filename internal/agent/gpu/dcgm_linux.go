@@ -25,10 +25,9 @@ const (
 	fieldBus   = 57
 )
 
-// unpackReader writes the reader that this build carries to the boot disk, since
-// /run may forbid programs.
-func unpackReader() (string, error) {
-	const path = host.LibDir + "/dcgm-reader"
+// unpackReader writes the reader that this build carries into a directory.
+func unpackReader(dir string) (string, error) {
+	path := dir + "/dcgm-reader"
 	program, err := readers.ReadFile("readers/" + runtime.GOARCH + "/dcgm")
 	if err != nil {
 		return "", errors.New("this agent was built without its DCGM reader")

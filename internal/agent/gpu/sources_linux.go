@@ -38,7 +38,9 @@ func MachineSources() Sources {
 		return Sources{KernelLog: os.Getenv("MUSTER_SANDBOX_KMSG"), Exporter: os.Getenv("MUSTER_SANDBOX_EXPORTER"), SMI: "nvidia-smi"}
 	}
 	return Sources{
-		KernelLog: "/dev/kmsg", DCGM: unpackReader, SMI: "nvidia-smi",
+		KernelLog: "/dev/kmsg", SMI: "nvidia-smi",
+		// /run may forbid programs.
+		DCGM:     func() (string, error) { return unpackReader(host.LibDir) },
 		Services: []string{"nvidia-persistenced.service", "nvidia-fabricmanager.service", "nvidia-dcgm.service"},
 	}
 }
