@@ -30,8 +30,8 @@ muster sends it every call that would go to Google, and needs no credentials.`,
 		sandboxUpCommand(), sandboxDownCommand(), sandboxPrepareCommand(),
 		sandboxQuotaCommand(), sandboxReservationCommand(), sandboxStockCommand(),
 		sandboxMachineTypeCommand(), sandboxImageCommand(), sandboxBucketCommand(),
-		sandboxSharedVPCCommand(), sandboxAccountCommand(), sandboxExpireCommand(), sandboxMaintenanceCommand(),
-		sandboxPreemptCommand(), sandboxConsoleCommand(), sandboxTunnelCommand(),
+		sandboxSharedVPCCommand(), sandboxAccountCommand(), sandboxExpireCommand(), sandboxFaultCommand(),
+		sandboxShortcut(sandboxMaintenanceCommand()), sandboxShortcut(sandboxPreemptCommand()), sandboxConsoleCommand(), sandboxTunnelCommand(),
 	)
 	return cmd
 }

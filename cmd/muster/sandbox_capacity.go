@@ -90,8 +90,8 @@ func sandboxMaintenanceCommand() *cobra.Command {
 		Short: "Announce maintenance of a machine or a reservation",
 		Long: `Announce maintenance of a machine, or of those that run in a reservation. When its
 window opens, a machine that cannot migrate is stopped, repaired and restarted.`,
-		Example: `  muster sandbox maintenance atlas-train-003 --project acme-ml --in 10m
-  muster sandbox maintenance --reservation b200-block --project acme-ml --zone us-central1-b`,
+		Example: `  muster sandbox fault maintenance atlas-train-003 --project acme-ml --in 10m
+  muster sandbox fault maintenance --reservation b200-block --project acme-ml --zone us-central1-b`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	var m control.Maintenance

@@ -157,7 +157,7 @@ func sandboxPreemptCommand() *cobra.Command {
 		Use:     "preempt MACHINE --project P",
 		Short:   "Take a Spot machine back",
 		Long:    "Preempt a running Spot machine. It is deleted or stopped, as its instanceTerminationAction says.",
-		Example: `  muster sandbox preempt atlas-spot-003 --project acme-ml`,
+		Example: `  muster sandbox fault preempt atlas-spot-003 --project acme-ml`,
 		Args:    cobra.ExactArgs(1),
 	}
 	var p control.Preemption

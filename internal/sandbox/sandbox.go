@@ -149,7 +149,7 @@ func (s settings) runner(hold *os.File) (runner, error) {
 	}
 	r := hollow.New()
 	if s.Instant {
-		r.Interval = 25 * time.Millisecond
+		r.Interval, r.Instant = 25*time.Millisecond, true
 	}
 	return r, nil
 }

@@ -20,6 +20,7 @@ func (c *Cloud) routeControl() {
 	add("POST", "expiries", c.expire)
 	add("POST", "maintenance", command(c.announceMaintenance))
 	add("POST", "repairTime", command(c.setRepairTime))
+	add("POST", "repairs:finish", c.finishRepairs)
 	add("POST", "sharedVPCs", command(c.shareVPC))
 	add("POST", "accounts", command(c.addAccount))
 	add("POST", "loginUsers", command(c.addLoginUser))
@@ -28,6 +29,7 @@ func (c *Cloud) routeControl() {
 	add("POST", "images", command(c.addImage))
 	add("POST", "buckets", command(c.addBucket))
 	add("POST", "preemptions", c.preempt)
+	add("POST", "defects", c.damage)
 	add("POST", "faults", command(c.inject))
 	add("DELETE", "faults", func(*call) (any, error) {
 		c.faults = nil

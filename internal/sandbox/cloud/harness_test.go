@@ -324,6 +324,11 @@ func (r *runner) Dial(ctx context.Context, _ string, _ int) (net.Conn, error) {
 
 func (r *runner) Console(id string) ([]byte, error) { return []byte("booted " + r.spec(id).Name), nil }
 
+func (r *runner) Damage(id string, d control.Defect) error {
+	r.with(func() { r.log = append(r.log, d.Kind+" "+r.running[id].Name) })
+	return nil
+}
+
 func (r *runner) spec(id string) (spec machine.Spec) {
 	r.with(func() { spec = r.running[id] })
 	return spec

@@ -37,6 +37,15 @@ func (c *Cloud) setRepairTime(d time.Duration) error {
 	return nil
 }
 
+func (c *Cloud) finishRepairs(*call) (any, error) {
+	for _, key := range c.compute[instances].keys("") {
+		if r := refOf(key); peek[*computepb.Instance](c, r).GetStatus() == repairing {
+			edit(c, r, func(_ *computepb.Instance, res *resource) { res.BackAt = c.opts.Now() })
+		}
+	}
+	return nil, nil
+}
+
 func (c *Cloud) announceMaintenance(m control.Maintenance) error {
 	var machines []ref
 	switch {
@@ -196,7 +205,7 @@ func (c *Cloud) beginRepair(r ref) {
 		takes = 0
 	}
 	edit(c, r, func(inst *computepb.Instance, res *resource) {
-		inst.Status, res.BackAt = new(repairing), c.opts.Now().Add(takes)
+		inst.Status, res.BackAt, res.Defects = new(repairing), c.opts.Now().Add(takes), nil
 		if noticeOf(inst) == nil {
 			// A reported machine loses its Local SSD, as a stopped one does.
 			inst.LastStopTimestamp = new(computeTime(c.opts.Now()))

@@ -126,14 +126,9 @@ func (c *Cloud) starter(inst *computepb.Instance) func() error {
 		API:   &guest{cloud: c, at: r, id: inst.GetId()},
 		Share: func(addr netip.Addr, export string) (string, error) { return c.share(network, addr, export) },
 	}
-	for _, a := range inst.GuestAccelerators {
-		spec.GPUs += int(a.GetAcceleratorCount())
-	}
-	switch c.flaw(inst) {
-	case control.BrokenBoot:
+	spec.GPUs, spec.Accelerator, spec.Defects = c.gpusOf(inst), c.typeOf(inst).Accelerator, c.stored(r).Defects
+	if c.flaw(inst) == control.BrokenBoot {
 		return func() error { return nil }
-	case control.BrokenGPU:
-		spec.GPUs = max(spec.GPUs-1, 0)
 	}
 	var dirs []string
 	for _, attached := range inst.Disks {

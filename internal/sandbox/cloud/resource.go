@@ -9,6 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/muster-hpc/muster/internal/sandbox/control"
 )
 
 // A resource is a stored Compute resource: what Google would show, and what the
@@ -20,6 +22,8 @@ type resource struct {
 	Identity *identity `json:",omitempty"`
 	// Broken is set on an image whose machines do not work.
 	Broken string `json:",omitempty"`
+	// Defects are those of a machine that outlast a boot.
+	Defects []control.Defect `json:",omitempty"`
 	// BackAt is when a machine under repair is mended.
 	BackAt time.Time `json:",omitzero"`
 	// BlockSize is how many machines each block of a dense reservation has. With

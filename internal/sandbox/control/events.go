@@ -53,3 +53,8 @@ func (c *Client) AnnounceMaintenance(ctx context.Context, m Maintenance) error {
 func (c *Client) SetRepairTime(ctx context.Context, d time.Duration) error {
 	return c.call(ctx, "set the repair time", http.MethodPost, "repairTime", d, nil)
 }
+
+// FinishRepairs ends the repair of every machine that is REPAIRING.
+func (c *Client) FinishRepairs(ctx context.Context) error {
+	return c.call(ctx, "finish the repairs", http.MethodPost, "repairs:finish", nil, nil)
+}

@@ -16,7 +16,8 @@ import (
 // long as the runner.
 type clusterState struct {
 	*simulated.Scheduler
-	log console
+	log     console
+	founded time.Time
 	// name and network are those of the last head that had the disk, and
 	// attached is when that booted.
 	name, network string
@@ -28,7 +29,7 @@ func (r *Runner) attach(spec machine.Spec) *clusterState {
 	disk := cmp.Or(spec.Disks[wire.StateDevice], spec.ID)
 	state := r.clusters[disk]
 	if state == nil {
-		state = &clusterState{Scheduler: simulated.New(func() time.Time { return time.Now().UTC() })}
+		state = &clusterState{Scheduler: simulated.New(utcNow), founded: utcNow()}
 		state.Log, r.clusters[disk] = &state.log, state
 	}
 	state.name, state.network, state.attached = spec.Metadata[wire.MetaCluster], spec.Network, time.Now()

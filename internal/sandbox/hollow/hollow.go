@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,6 +19,8 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/answer"
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/mailbox"
+	"github.com/muster-hpc/muster/internal/agent/simulated"
+	"github.com/muster-hpc/muster/internal/sandbox/hardware"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
@@ -30,6 +31,8 @@ type Runner struct {
 	// writes its report. Zero means a second, as on a real head; a cloud that
 	// does not throttle writes can take 10 ms. Set it before the first Start.
 	Interval time.Duration
+	// Instant has a machine that hangs be taken for dead with no wait.
+	Instant bool
 
 	mu     sync.Mutex
 	closed bool
@@ -41,8 +44,10 @@ type Runner struct {
 }
 
 type runningMachine struct {
-	network, boot string
-	gpus          int
+	*simulated.Machine
+	network string
+	model   hardware.Model
+	frozen  bool
 }
 
 type runningHead struct {
@@ -67,7 +72,7 @@ func (r *Runner) Start(spec machine.Spec) error {
 	if _, running := r.machines[spec.ID]; running {
 		return nil
 	}
-	r.machines[spec.ID] = runningMachine{network: spec.Network, boot: rand.Text(), gpus: spec.GPUs}
+	r.machines[spec.ID] = runningMachine{Machine: simulated.NewMachine(spec.GPUs, utcNow), network: spec.Network, model: hardware.ModelOf(spec.Accelerator)}
 	r.announce(spec.Network)
 	if wire.Role(spec.Metadata[wire.MetaRole]) == wire.RoleHead {
 		ctx, stop := context.WithCancel(context.Background())
@@ -75,8 +80,13 @@ func (r *Runner) Start(spec machine.Spec) error {
 		r.heads[spec.ID] = h
 		go r.runHead(ctx, spec, h, r.attach(spec))
 	}
+	for _, d := range spec.Defects {
+		_ = r.damage(spec.ID, d) // It fails only for a GPU that the machine no longer has.
+	}
 	return nil
 }
+
+func utcNow() time.Time { return time.Now().UTC() }
 
 func (r *Runner) runHead(ctx context.Context, spec machine.Spec, h *runningHead, state *clusterState) {
 	defer close(h.done)
@@ -87,7 +97,7 @@ func (r *Runner) runHead(ctx context.Context, spec machine.Spec, h *runningHead,
 		log.Error("open the mailbox", "error", err)
 		return
 	}
-	agents := &agents{runner: r, name: spec.Name, id: spec.ID, network: spec.Network}
+	agents := &agents{runner: r, scheduler: state.Scheduler, name: spec.Name, id: spec.ID, network: spec.Network}
 	state.Start(spec.ID)
 	scheduler := &timedScheduler{Scheduler: state.Scheduler, alarm: time.AfterFunc(0, h.wake)}
 	defer scheduler.alarm.Stop()
@@ -95,7 +105,8 @@ func (r *Runner) runHead(ctx context.Context, spec machine.Spec, h *runningHead,
 	var answering sync.WaitGroup
 	defer answering.Wait()
 	answering.Go(func() {
-		answer.Run(ctx, answer.Config{Mailbox: store, Source: &source{agents, state, &h.console}, Interval: max(interval, 100*time.Millisecond), Log: log})
+		known := &source{agents, state, &h.console}
+		answer.Run(ctx, answer.Config{Mailbox: store, Source: known, Metrics: known, Interval: max(interval, 100*time.Millisecond), Log: log})
 	})
 	head.Run(ctx, head.Config{
 		Cluster:    spec.Metadata[wire.MetaCluster],

@@ -7,6 +7,8 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+
+	"github.com/muster-hpc/muster/internal/sandbox/control"
 )
 
 // A Spec is a machine that the cloud has switched on.
@@ -20,6 +22,10 @@ type Spec struct {
 	// Address is the machine's address, with its subnet's prefix length.
 	Address netip.Prefix
 	GPUs    int
+	// Accelerator is Google's name for its GPUs.
+	Accelerator string
+	// Defects are those that have outlasted its earlier boots.
+	Defects []control.Defect
 	// Metadata is the instance metadata at boot, startup-script included.
 	Metadata map[string]string
 	// BootDir holds the boot disk's content. The cloud makes it empty, keeps it
@@ -50,4 +56,6 @@ type Runner interface {
 	Dial(ctx context.Context, id string, port int) (net.Conn, error)
 	// Console returns what the machine has printed since it booted.
 	Console(id string) ([]byte, error)
+	// Damage gives a running machine a defect, until it stops.
+	Damage(id string, d control.Defect) error
 }

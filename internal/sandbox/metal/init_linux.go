@@ -24,6 +24,9 @@ type boot struct {
 	GPUs    int
 	Devices []string
 	Script  string
+	// Logged is what the kernel's log starts with. A Hung machine runs no script.
+	Logged []string
+	Hung   bool
 	// BootDir, Programs and Root are paths on the computer.
 	BootDir, Programs, Root string
 }
@@ -53,9 +56,16 @@ func runInit() error {
 	if err != nil {
 		return err
 	}
+	log := &kernelLog{booted: time.Now()}
 	line{conn}.serve(map[string]handler{
+		"log":  action(log.write),
+		"hang": action(func(any) error { return hang() }),
+		"loads": handle(func(any, []*os.File) (any, []*os.File, error) {
+			found, err := loads()
+			return found, nil, err
+		}),
 		"boot": handle(func(b boot, _ []*os.File) (any, []*os.File, error) {
-			listeners, err := b.run()
+			listeners, err := b.run(log)
 			return nil, listeners, err
 		}),
 		"dial": handle(func(address string, _ []*os.File) (any, []*os.File, error) {
@@ -75,7 +85,7 @@ func runInit() error {
 	return nil
 }
 
-func (b boot) run() ([]*os.File, error) {
+func (b boot) run(log *kernelLog) ([]*os.File, error) {
 	if err := unix.Sethostname([]byte(b.Name)); err != nil {
 		return nil, fmt.Errorf("set the hostname: %w", err)
 	}
@@ -85,7 +95,7 @@ func (b boot) run() ([]*os.File, error) {
 	if err := b.enterRoot(); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(b.installStandIns(), b.installSudo(), relaySyslog()); err != nil {
+	if err := errors.Join(b.installStandIns(), b.installSudo(), relaySyslog(), log.write(b.Logged)); err != nil {
 		return nil, err
 	}
 	api, err := listen("tcp4", apiAddress)
@@ -95,6 +105,9 @@ func (b boot) run() ([]*os.File, error) {
 	storage, err := listen("unix", storageSocket)
 	if err != nil {
 		return nil, err
+	}
+	if b.Hung {
+		return []*os.File{api, storage}, nil
 	}
 	script, err := b.startScript()
 	if err != nil {
@@ -165,6 +178,7 @@ func (b boot) startScript() (pid int, err error) {
 		Env: []string{
 			"PATH=" + rootPath, "HOME=/root", "USER=root", "LOGNAME=root", "LANG=C.UTF-8",
 			"GCE_METADATA_HOST=" + apiAddress, "MUSTER_SANDBOX=http://" + apiAddress,
+			"MUSTER_SANDBOX_KMSG=" + kernelLogFile, "MUSTER_SANDBOX_EXPORTER=http://" + apiAddress + gpuPath + "metrics",
 		},
 		Files: []uintptr{null.Fd(), 1, 2},
 		Sys:   &syscall.SysProcAttr{Setsid: true},

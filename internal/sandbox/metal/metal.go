@@ -8,7 +8,7 @@
 // nothing outlives the server, however that dies.
 //
 // Inside a machine, the same binary stands in for the few programs that need
-// hardware: mount, blkid, mkfs.ext4, resize2fs, exportfs and nvidia-smi.
+// hardware: mount, blkid, mkfs.ext4, resize2fs, exportfs, nvidia-smi, dcgmi and nccl-tests.
 //
 // Machines are kept from each other and from accidents. They are no defence
 // against a hostile startup script.

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/internal/sandbox/hardware"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
 )
 
@@ -32,6 +34,7 @@ type Runner struct {
 type host struct {
 	spec    machine.Spec
 	console console
+	board   *hardware.Board
 	// booted is closed once Start has filled in the rest, or given up.
 	booted  chan struct{}
 	init    line
@@ -74,7 +77,8 @@ func (r *Runner) Start(spec machine.Spec) error {
 	if err := normalize(&spec); err != nil {
 		return fmt.Errorf("start machine %s: %w", spec.Name, err)
 	}
-	h := &host{spec: spec, booted: make(chan struct{})}
+	board, logged := hardware.Boot(spec, time.Now())
+	h := &host{spec: spec, board: board, booted: make(chan struct{})}
 	h.stop = sync.OnceValue(func() error { return r.powerOff(h) })
 	r.mu.Lock()
 	var err error
@@ -88,7 +92,7 @@ func (r *Runner) Start(spec machine.Spec) error {
 	}
 	r.mu.Unlock()
 	if err == nil {
-		err = r.boot(h)
+		err = r.boot(h, logged)
 		close(h.booted)
 		if err != nil {
 			err = errors.Join(err, h.stop())
@@ -124,7 +128,7 @@ func normalize(spec *machine.Spec) (err error) {
 	return nil
 }
 
-func (r *Runner) boot(h *host) error {
+func (r *Runner) boot(h *host, logged []string) error {
 	spec := h.spec
 	if err := r.loans.take(h, append(slices.Collect(maps.Values(spec.Disks)), spec.BootDir)...); err != nil {
 		return err
@@ -151,6 +155,7 @@ func (r *Runner) boot(h *host) error {
 
 	sockets, err := h.init.call(context.Background(), "boot", boot{
 		Name: spec.Name, Address: spec.Address, GPUs: spec.GPUs,
+		Logged: logged, Hung: h.board.Has(control.Hang),
 		Devices: slices.Sorted(maps.Keys(spec.Disks)),
 		Script:  spec.Metadata["startup-script"],
 		BootDir: spec.BootDir, Programs: r.options.Programs, Root: r.options.Root,
@@ -171,6 +176,7 @@ func (r *Runner) boot(h *host) error {
 	if spec.API == nil {
 		api.Handler = http.NotFoundHandler()
 	}
+	api.Handler = r.withGPUs(h, api.Handler)
 	h.closers = append(h.closers, api)
 	go func() { _ = api.Serve(listeners[0]) }()
 	go r.serveStorage(h, listeners[1])

@@ -4,19 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
-
-	"github.com/google/uuid"
 )
 
 // standIns are the programs that need hardware. Each takes its arguments, and
 // returns an exitError with the real program's status for the same failure.
 func standIns() map[string]func(args []string) error {
-	return map[string]func([]string) error{
+	all := map[string]func([]string) error{
 		"blkid":         blkid,
 		"mkfs.ext4":     mkfs,
 		"resize2fs":     resize2fs,
@@ -26,8 +25,9 @@ func standIns() map[string]func(args []string) error {
 		"mount.gcsfuse": clientCommand("gcsfuse"),
 		"mdadm":         mdadm,
 		"exportfs":      exportfs,
-		"nvidia-smi":    nvidiaSMI,
 	}
+	maps.Copy(all, gpuStandIns())
+	return all
 }
 
 // installStandIns runs inside the machine, at every boot.
@@ -35,7 +35,7 @@ func (b boot) installStandIns() error {
 	script := []byte("#!" + standInBinary + " " + childFlag + "stand-in\n")
 	for name := range standIns() {
 		dir := "/usr/local/sbin"
-		if name == "nvidia-smi" {
+		if gpuStandIns()[name] != nil {
 			if b.GPUs == 0 {
 				continue
 			}
@@ -144,19 +144,4 @@ func getopt(args []string, plain, valued string) (o options, operands []string, 
 		}
 	}
 	return o, operands, nil
-}
-
-func nvidiaSMI(args []string) error {
-	if len(args) > 1 || (len(args) == 1 && args[0] != "-L" && args[0] != "--list-gpus") {
-		return exit(2, "nvidia-smi: the sandbox's GPUs are simulated, and can only be listed, with -L")
-	}
-	host, err := os.Hostname()
-	if err != nil {
-		return err
-	}
-	devices, _ := filepath.Glob("/dev/nvidia[0-9]*")
-	for i := range devices {
-		fmt.Printf("GPU %d: Simulated GPU (UUID: GPU-%s)\n", i, uuid.NewSHA1(uuid.NameSpaceDNS, fmt.Append(nil, host, "/", i)))
-	}
-	return nil
 }
