@@ -73,6 +73,10 @@ func TestATeamMovesOverFromToolkitInBatches(t *testing.T) {
 	w.contains(w.muster(3, "import", "toolkit", "old.yaml"), "never overwritten")
 	w.must(os.RemoveAll(filepath.Join(w.repo, "clusters/old")))
 
+	w.must(os.Mkdir(filepath.Join(w.repo, "clusters/empty"), 0o755))
+	w.contains(w.muster(3, "import", "toolkit", "old.yaml", "--name", "empty", "--json"), "never overwritten", `"notCarried": []`)
+	w.must(os.Remove(filepath.Join(w.repo, "clusters/empty")))
+
 	// Toolkit's /home is taken just as the file's comment says.
 	w.muster(0, "import", "toolkit", "old.yaml", "--name", "new")
 	file := filepath.Join(w.repo, "clusters/new/cluster.cue")

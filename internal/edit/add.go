@@ -44,7 +44,8 @@ func Add(cluster, title string, draft Draft) Request {
 		if err != nil {
 			return err
 		}
-		if _, described := s.config.Sources[cluster]; described || len(stored) > 0 {
+		_, described := s.config.Sources[cluster]
+		if _, there := s.resolve(at.File); there || described || len(stored) > 0 {
 			return refuse(at, "%s exists already, and is never overwritten; choose another name with --name, or move it away", at.File)
 		}
 		next, actual := s.fork(), parent+"/"+cluster+"/cluster.cue"

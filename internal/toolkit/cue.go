@@ -159,8 +159,10 @@ func (im *Import) Trace(finding plan.Finding) plan.Finding {
 	for _, f := range im.fields {
 		if f.from.file != "" && (within(f.dotted(), finding.Path) || within(finding.Path, f.dotted())) {
 			finding.File, finding.Line = f.from.file, f.from.line
-			break
+			return finding
 		}
 	}
+	finding.File, finding.Line = "", 0
+	finding.Message += " (your files do not state this, so it is as in Google's blueprint, or a default; set it in a blueprint of your own)"
 	return finding
 }

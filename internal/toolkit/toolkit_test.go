@@ -104,6 +104,7 @@ func TestAnUntidyFileImportsLikeACleanOne(t *testing.T) {
 		"yes":               {"true", "yes"},
 		"True":              {"true", "True"},
 		"blank reservation": {"  zone", "  a4h_reservation_name: # supply a name\n  a4h_dws_flex_enabled: No\n  zone"},
+		"fenced":            {"terraform", "```yaml\nterraform", "true\n", "true\n```\n"},
 		"documents":         {"terraform", "---\nterraform", "true\n", "true\n---\n"},
 		"merged":            {"  region: us-central1\n", "  <<: {region: us-central1, zone: elsewhere}\n"},
 	} {

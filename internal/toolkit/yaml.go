@@ -92,6 +92,8 @@ func (v value) entries() (entries []value) {
 
 var (
 	indentation = regexp.MustCompile(`(?m)^[ \t]+`)
+	// A paste may bring Markdown's fences along. One inside a script is indented.
+	codeFence = regexp.MustCompile("(?m)^```[a-z]* *$")
 	// A web page indents with spaces that do not break, and may hide some that have no width.
 	webSpaces = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u200b", "")
 	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
@@ -107,7 +109,7 @@ func (im *Import) parse(f File, flat bool) value {
 		im.deny(top, "the file is larger than %d MiB, which no file of Toolkit's is; check its name", MaxFile>>20)
 		return value{}
 	}
-	text := string(cuefile.Text(f.Data))
+	text := codeFence.ReplaceAllString(string(cuefile.Text(f.Data)), "")
 	if flat = flat && !strings.Contains(text, "deployment_groups"); flat {
 		text = webSpaces.Replace(text)
 	}
