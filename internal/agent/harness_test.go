@@ -43,7 +43,7 @@ const (
 // A cluster is real machines that run the startup script, the agent and Slurm.
 // The test stands in for the reconciler.
 type cluster struct {
-	*testing.T
+	testing.TB
 	*agenttest.Mailbox
 	dir      string
 	runner   *metal.Runner
@@ -73,7 +73,7 @@ const obey = `(while curl -fsS "$MUSTER_SANDBOX/command" -o /run/command; do
 done) &
 `
 
-func newCluster(t *testing.T) *cluster {
+func newCluster(t testing.TB) *cluster {
 	t.Helper()
 	err := metal.Check()
 	var found string
@@ -83,7 +83,7 @@ func newCluster(t *testing.T) *cluster {
 	if err != nil && os.Getenv("CI") != "true" {
 		t.Skipf("real machines cannot run here: %v", err)
 	}
-	c := &cluster{T: t, Mailbox: &agenttest.Mailbox{}, dir: t.TempDir(), machines: map[string]*box{}}
+	c := &cluster{TB: t, Mailbox: &agenttest.Mailbox{}, dir: t.TempDir(), machines: map[string]*box{}}
 	c.must(err)
 	binary := filepath.Join(c.dir, "muster-agent")
 	if output, err := exec.Command("go", "build", "-o", binary, "../../cmd/muster-agent").CombinedOutput(); err != nil {
@@ -115,12 +115,12 @@ func (c *cluster) must(err error) {
 
 // step runs part of a scenario, and ends the scenario if it fails.
 func (c *cluster) step(name string, do func()) {
-	whole := c.T
+	whole := c.TB.(*testing.T)
 	ok := whole.Run(name, func(t *testing.T) {
-		c.T = t
+		c.TB = t
 		do()
 	})
-	if c.T = whole; !ok {
+	if c.TB = whole; !ok {
 		whole.FailNow()
 	}
 }
@@ -253,7 +253,7 @@ func (c *cluster) send() { c.Send(&c.orders) }
 // await returns the first report of the running head that passes the check.
 func (c *cluster) await(what string, check func(wire.Report) bool) wire.Report {
 	c.Helper()
-	return c.Await(c.T, what, func(r wire.Report) bool { return r.InstanceID == c.machines[headName].spec.ID && check(r) })
+	return c.Await(c.TB, what, func(r wire.Report) bool { return r.InstanceID == c.machines[headName].spec.ID && check(r) })
 }
 
 // apply sends the orders, and waits as the reconciler does.

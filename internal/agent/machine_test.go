@@ -185,8 +185,11 @@ func TestMachinesChangeUnderARunningJob(t *testing.T) {
 
 	c.step("a worker that lacks a GPU stays closed, and its replacement opens", func() {
 		c.create(gpu2, func(spec *machine.Spec) { spec.GPUs = 7 })
-		c.problem(gpu2, "7 GPU devices")
-		c.await("the node to be down", func(r wire.Report) bool { return agenttest.Node(r, gpu2).State == "down" })
+		c.problem(gpu2, " 7 ")
+		if n := c.awaitFault(gpu2); n.Condition.Fault.Action != wire.ActionReboot || !n.Condition.Checked.IsZero() {
+			c.Errorf("the node is %+v, with %+v", n, n.Condition.Fault)
+		}
+		c.root(gpu2, "test ! -e /run/muster/slurmd.process")
 		c.create(gpu2)
 		c.apply()
 		// The old worker last knew this name by another address.

@@ -41,6 +41,8 @@ type Job struct {
 	// Runs holds, for each time that it started, the instance IDs that it ran on.
 	Runs     [][]string `json:"runs,omitempty"`
 	Requeues int        `json:"requeues,omitempty"`
+	// Held is the Devices of its last run, and outlasts that.
+	Held map[string][]int `json:"held,omitempty"`
 
 	asked Submission
 	on    []*node
@@ -153,7 +155,7 @@ func (s *Scheduler) start(job *Job, nodes []*node) {
 		job.Nodes, machines = append(job.Nodes, n.Name), append(machines, n.registered)
 		job.GPUs += min(job.share(n), n.gpus)
 	}
-	job.Runs = append(slices.Clip(job.Runs), machines)
+	job.Runs, job.Held = append(slices.Clip(job.Runs), machines), job.Devices
 	s.note(job, "started on "+strings.Join(job.Nodes, ","))
 	if job.asked.Limit > 0 {
 		job.End = s.now.Add(job.asked.Limit)
