@@ -43,7 +43,7 @@ func (m *Monitor) diagnose(ctx context.Context, p *poller) error {
 			m.config.Log.Warn("DCGM's diagnostic objects to something other than the hardware", "code", failure.Code, "text", plain(failure.Text))
 		}
 		result = s
-	} else if list, err := p.smi(ctx, p.patience, "-L"); err == nil {
+	} else if list, err := p.list(ctx, "-L"); err == nil {
 		for _, match := range listedGPU.FindAllStringSubmatch(list, -1) {
 			index, _ := strconv.Atoi(match[1])
 			result.readings = append(result.readings, Reading{Index: index, UUID: plain(match[2])})
@@ -65,14 +65,21 @@ func (m *Monitor) diagnose(ctx context.Context, p *poller) error {
 	return ctx.Err()
 }
 
-// Reset resets the GPUs, which no job may be using, and on success forgets the fault.
+// Reset resets the GPUs, which no job may be using, and on success forgets the
+// fault. What the kernel logs from the reset on is a new one.
 func (m *Monitor) Reset(ctx context.Context) error {
 	err := m.using(ctx, func(p *poller) error {
-		if err := p.reset(ctx); err != nil {
-			return err
-		}
-		m.update(true, func(j *judge) { j.Findings, j.Reset = nil, time.Now() })
-		return nil
+		err := p.reset(ctx, func() { m.update(false, func(*judge) { m.resetting = true }) })
+		m.update(true, func(j *judge) {
+			if err == nil {
+				j.Findings, j.Reset = nil, time.Now()
+				for _, found := range m.meanwhile {
+					j.find(j.Reset, found)
+				}
+			}
+			m.resetting, m.meanwhile = false, nil
+		})
+		return err
 	})
 	if err != nil {
 		return fmt.Errorf("reset the GPUs: %w", err)
@@ -80,8 +87,9 @@ func (m *Monitor) Reset(ctx context.Context) error {
 	return nil
 }
 
-// reset takes all the GPUs together, as those behind an NVSwitch need.
-func (p *poller) reset(ctx context.Context) (err error) {
+// reset takes all the GPUs together, as those behind an NVSwitch need. It calls
+// begin once nothing of ours uses them, since each use of a hung GPU logs another Xid.
+func (p *poller) reset(ctx context.Context, begin func()) (err error) {
 	const limit = 3 * time.Minute
 	p.stopDCGM()
 	p.retry = time.Time{}
@@ -100,6 +108,7 @@ func (p *poller) reset(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	_, err = p.smi(ctx, limit, "--gpu-reset")
+	begin()
+	_, err = host.Run(ctx, limit, p.SMI, "--gpu-reset")
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -40,6 +41,9 @@ type Monitor struct {
 	// deaf is why the kernel's log is not being read.
 	deaf string
 	told wire.Condition
+	// meanwhile holds the faults that the kernel has logged while resetting.
+	resetting bool
+	meanwhile []finding
 }
 
 // NewMonitor returns a Monitor that knows the fault that stood when the last one ended.
@@ -128,7 +132,9 @@ func (m *Monitor) logged(sequence uint64, when time.Time, text string) {
 			return
 		}
 		j.Next = sequence + 1
-		j.kernel(when, text)
+		if found, ok := j.kernel(when, text); ok && m.resetting && j.action(found) != wire.ActionNone && !slices.Contains(m.meanwhile, found) {
+			m.meanwhile = append(m.meanwhile, found)
+		}
 	})
 }
 

@@ -222,7 +222,7 @@ func TestExporterThatLacksAGPUIsAskedTwice(t *testing.T) {
 const smiScript = `for i in $(seq 0 7); do case $1 in
 -L) [ $i = "$LOST" ] && echo "Unable to determine the device handle for GPU0000:A$i:00.0: Unknown Error" || echo "GPU $i: NVIDIA L4 (UUID: GPU-$i)" ;;
 *) echo "$i, GPU-$i, 00000000:A$i:00.0, NVIDIA L4, 97, 100, 400, 61, N/A, 70.50, 2040, 6250, 0x0000000000000004, [N/A], 0" ;;
-esac; done`
+esac; done; [ -z "$LOST" ] || exit 15`
 
 func TestSMIStandsInForDCGM(t *testing.T) {
 	config := Config{Sources: Sources{SMI: script(t, t.TempDir()+"/smi", smiScript)}}
@@ -261,6 +261,30 @@ func TestResetStopsWhatHoldsTheGPUsAndStartsItAgain(t *testing.T) {
 	wantNoFault(t, m.Condition(), "")
 	if got, _ := os.ReadFile(calls); string(got) != strings.Repeat("stop dcgm\nstop fabric\n--gpu-reset\nstart fabric\nstart dcgm\n", 2) {
 		t.Errorf("calls:\n%s", got)
+	}
+}
+
+func TestXidDuringAResetIsANewFault(t *testing.T) {
+	r := newRig(t)
+	r.SMI = script(t, r.dir+"/smi", `cd "${0%/*}"; : >begun; until [ -e done ]; do sleep 0.01; done`)
+	r.print(xidOn(3, 119))
+	r.start()
+	first := r.await(faulty)
+	reset := make(chan error, 1)
+	go func() { reset <- r.Reset(t.Context()) }()
+	if err := host.Await(t.Context(), time.Minute, func() error { _, err := os.Stat(r.dir + "/begun"); return err }); err != nil {
+		t.Fatal(err)
+	}
+	r.print(xidOn(3, 119))
+	code := 500 + r.records
+	r.print(xidOn(0, code))
+	r.await(func(c wire.Condition) bool { return c.Events[len(c.Events)-1].Xid == code })
+	write(t, r.dir+"/done", "")
+	if err := <-reset; err != nil {
+		t.Fatal(err)
+	}
+	if got := r.Condition().Fault; got == nil || got.Xid != 119 || got.ID == first.Fault.ID {
+		t.Errorf("%+v became %+v", first.Fault, got)
 	}
 }
 

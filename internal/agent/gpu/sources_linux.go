@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -186,59 +185,4 @@ func (p *poller) stopDCGM() bool {
 		p.child = nil
 	}
 	return p.child == nil
-}
-
-// smiColumns pairs nvidia-smi's columns with the fields that have the same unit.
-var smiColumns = [][2]string{
-	{"utilization.gpu", "DEV_GPU_UTIL"}, {"memory.used", "DEV_FB_USED"}, {"memory.total", "DEV_FB_TOTAL"},
-	{"temperature.gpu", "DEV_GPU_TEMP"}, {"temperature.memory", "DEV_MEMORY_TEMP"}, {"power.draw", "DEV_POWER_USAGE"},
-	{"clocks.sm", "DEV_SM_CLOCK"}, {"clocks.mem", "DEV_MEM_CLOCK"}, {"clocks_throttle_reasons.active", "DEV_CLOCK_THROTTLE_REASONS"},
-	{"ecc.errors.corrected.volatile.total", "DEV_ECC_SBE_VOL_TOTAL"}, {"ecc.errors.uncorrected.volatile.total", "DEV_ECC_DBE_VOL_TOTAL"},
-}
-
-func (p *poller) smi(ctx context.Context, limit time.Duration, args ...string) (string, error) {
-	if p.SMI == "" {
-		return "", errors.New("nvidia-smi is not used here")
-	}
-	return host.Run(ctx, limit, append([]string{p.SMI}, args...)...)
-}
-
-func (p *poller) query(ctx context.Context) (sample, error) {
-	columns := []string{"index", "uuid", "pci.bus_id", "name"}
-	names := len(columns)
-	for _, column := range smiColumns {
-		columns = append(columns, column[0])
-	}
-	output, err := p.smi(ctx, p.patience, "--query-gpu="+strings.Join(columns, ","), "--format=csv,noheader,nounits")
-	if err != nil {
-		return sample{}, err
-	}
-	var s sample
-	for line := range strings.Lines(output) {
-		cells := strings.Split(strings.TrimSpace(line), ", ")
-		index, err := strconv.ParseUint(cells[0], 10, 16)
-		if err != nil || len(cells) != len(columns) {
-			s.partial = s.partial || len(cells) > 1
-			continue
-		}
-		raw := map[int]float64{}
-		for i, cell := range cells[names:] {
-			if strings.HasPrefix(cell, "0x") {
-				cell += "p0"
-			}
-			// A blank is a word, such as [N/A].
-			if value, err := strconv.ParseFloat(cell, 64); err == nil {
-				raw[fieldNamed[smiColumns[i][1]]] = value
-			}
-		}
-		r := Reading{Index: int(index), Bus: bus(cells[2]), Model: plain(cells[3]), Values: values(raw)}
-		if strings.HasPrefix(cells[1], "GPU-") {
-			r.UUID = plain(cells[1])
-		}
-		s.readings = append(s.readings, r)
-	}
-	if len(s.readings) == 0 {
-		return s, errors.New("nvidia-smi lists no GPU")
-	}
-	return s, nil
 }
