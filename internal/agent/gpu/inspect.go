@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
@@ -53,7 +54,9 @@ type inspector struct {
 	places map[Xid]int
 	lines  int
 	// What the lines have looked like.
-	log, series, binary bool
+	log, driver, series, binary bool
+	// garbled counts the Xid lines that give no code.
+	garbled int
 }
 
 // Inspect judges a saved scrape or kernel log as a node's agent would, with the built-in table.
@@ -61,14 +64,14 @@ func Inspect(r io.Reader) (Inspection, error) { return inspect(r, longestFile) }
 
 func inspect(r io.Reader, limit int64) (Inspection, error) {
 	in := inspector{scrape: newScrape(), places: map[Xid]int{}}
-	skipped, err := eachLine(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), limit, in.take)
+	skipped, err := eachLine(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), limit, in.split)
 	if errors.Is(err, errTooLong) {
 		return Inspection{}, fmt.Errorf("it is longer than %d MiB; keep only the driver's lines, with grep -E 'NVRM|SXid'", limit/mebi)
 	} else if err != nil {
 		return Inspection{}, err
 	}
 	s := in.scrape.sample()
-	if len(s.readings) == 0 && !in.log {
+	if len(s.readings) == 0 && !in.log && (!in.driver || in.binary) {
 		return Inspection{}, in.refusal(skipped)
 	}
 	for _, r := range s.readings {
@@ -87,6 +90,9 @@ func inspect(r io.Reader, limit int64) (Inspection, error) {
 	if in.scrape.damaged > 0 {
 		in.note("GPU series that could not be read: %d", in.scrape.damaged)
 	}
+	if in.garbled > 0 {
+		in.note("Xid lines that are cut short or could not be read: %d", in.garbled)
+	}
 	if skipped > 0 {
 		in.note("lines passed over for being longer than %d KiB: %d", longestLine>>10, skipped)
 	}
@@ -100,6 +106,18 @@ func (in *inspector) note(format string, args ...any) {
 	in.found.Notes = append(in.found.Notes, fmt.Sprintf(format, args...))
 }
 
+// split undoes what consoles, tickets and chat do to a pasted log.
+func (in *inspector) split(line []byte) {
+	if bytes.IndexByte(line, '\r') >= 0 || bytes.Contains(line, []byte("\u00a0")) {
+		line = []byte(pasted.Replace(string(line)))
+	}
+	for part := range bytes.Lines(line) {
+		in.take(part)
+	}
+}
+
+var pasted = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ")
+
 func (in *inspector) take(line []byte) {
 	if in.lines++; in.scrape.take(line) {
 		return
@@ -110,9 +128,11 @@ func (in *inspector) take(line []byte) {
 		start = other
 	}
 	if start >= 0 {
-		in.log = true
+		in.driver = true
 		if found, ok := in.kernel(time.Time{}, string(line[start:])); ok && found.Xid != 0 {
 			in.list(found, found.GPU)
+		} else if bytes.HasPrefix(line[start:], []byte("NVRM: Xid")) {
+			in.garbled++
 		}
 	}
 	// The first lines show what kind of file it is, and matching them all would be slow.

@@ -216,12 +216,15 @@ func TestTruncatedScrapeNeverGivesAWrongNumber(t *testing.T) {
 func TestUntidyInputYieldsWhatItHolds(t *testing.T) {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(twoSeries)
 	for name, c := range map[string]struct{ text, note string }{
-		"CRLF":           {strings.ReplaceAll(twoSeries, "\n", "\r\n"), ""},
-		"UTF-16":         {utf16, ""},
-		"saved twice":    {twoSeries + twoSeries, ""},
-		"with a prompt":  {"$ curl -i localhost:9400/metrics\nHTTP/1.1 200 OK\n\x00\xff\n" + twoSeries, ""},
-		"a damaged line": {"DCGM_FI_DEV_GPU_TEMP{gpu=\"0\",UUID=\"GPU-a\"} 31,5\n" + twoSeries, "could not be read: 1"},
-		"a huge line":    {strings.Repeat("x", 1<<20) + "\n" + twoSeries, "longer than 16 KiB: 1"},
+		"CRLF":            {strings.ReplaceAll(twoSeries, "\n", "\r\n"), ""},
+		"CR":              {strings.ReplaceAll(twoSeries, "\n", "\r"), ""},
+		"no-break spaces": {strings.ReplaceAll(twoSeries, " ", "\u00a0"), ""},
+		"a cut Xid line":  {twoSeries + "NVRM: Xid (PCI:0000:0a:00): 7", "Xid lines that are cut short or could not be read: 1"},
+		"UTF-16":          {utf16, ""},
+		"saved twice":     {twoSeries + twoSeries, ""},
+		"with a prompt":   {"$ curl -i localhost:9400/metrics\nHTTP/1.1 200 OK\n\x00\xff\n" + twoSeries, ""},
+		"a damaged line":  {"DCGM_FI_DEV_GPU_TEMP{gpu=\"0\",UUID=\"GPU-a\"} 31,5\n" + twoSeries, "could not be read: 1"},
+		"a huge line":     {strings.Repeat("x", 1<<20) + "\n" + twoSeries, "longer than 16 KiB: 1"},
 	} {
 		got := inspected(t, c.text)
 		notes := strings.Join(got.Notes, "\n")
@@ -239,6 +242,7 @@ func TestForeignInputIsRefusedWithItsCause(t *testing.T) {
 	for text, cause := range map[string]string{
 		"":                            "it is empty",
 		packed.String():               "it is binary",
+		"\x7fELF\x00NVRM: text\n":     "it is binary",
 		"node_load1 0.5\n":            "a Prometheus scrape with no GPU",
 		"<html>502</html>\n":          "neither a scrape nor a kernel log",
 		`DCGM_FI_DEV_GPU_TEMP{gpu="`:  "cut short",

@@ -3,7 +3,6 @@ package gpu
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 )
 
@@ -29,7 +28,7 @@ func eachLine(r io.Reader, limit int64, take func(line []byte)) (skipped int, er
 		if long = full; errors.Is(err, io.EOF) {
 			return skipped, nil
 		} else if err != nil && !full {
-			return skipped, fmt.Errorf("read it: %w", err)
+			return skipped, err
 		}
 	}
 }
