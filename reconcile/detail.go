@@ -84,6 +84,9 @@ func health(node wire.Node, report wire.Report) *plan.Health {
 }
 
 func partitionStatus(state wire.PartitionState, ordered wire.Partition, s *plan.ClusterStatus) plan.PartitionStatus {
+	if state.Closing {
+		ordered.Pools = state.Pools
+	}
 	partition := plan.PartitionStatus{
 		Name: state.Name, Closing: state.Closing, Pools: append([]string{}, ordered.Pools...), Default: ordered.Default, MaxMinutes: ordered.MaxMinutes,
 	}

@@ -138,3 +138,13 @@ func TestARequestThatNobodyBeganLapses(t *testing.T) {
 		t.Error("the machine was restarted")
 	}
 }
+
+func TestEveryWriteKeepsTheTimeOfTheFirst(t *testing.T) {
+	m := newModel(1)
+	founded := m.Now
+	m.resize(2)
+	m.pass(time.Hour)
+	if !m.Orders.Founded.Equal(founded) {
+		t.Errorf("the orders were founded at %v, and now say %v", founded, m.Orders.Founded)
+	}
+}

@@ -14,6 +14,7 @@ import (
 func (p *planner) desiredOrders() wire.Orders {
 	next := wire.Orders{
 		Cluster:    p.Cluster.Name,
+		Founded:    cmp.Or(p.orders.Founded, p.Now),
 		Agents:     map[string]string{},
 		Roster:     p.desiredRoster(),
 		Pools:      map[string]wire.Pool{},
