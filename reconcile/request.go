@@ -101,6 +101,9 @@ func (r *run) follow(ctx context.Context, receipt *plan.Receipt, o RequestOption
 		}
 		if v != nil {
 			v.account(receipt)
+			if problem := v.successorProblem(receipt.Request); problem != "" && !receipt.Done {
+				progress.Obstacle = cmp.Or(progress.Obstacle, problem)
+			}
 			if receipt.Waiting == "" && !receipt.Done {
 				receipt.Waiting = cmp.Or(progress.Obstacle, "it is being carried out")
 			}
@@ -180,6 +183,20 @@ func (v *view) account(receipt *plan.Receipt) {
 			}
 		}
 	}
+}
+
+// successorProblem says why a new machine that a request asked for is not ready.
+func (v *view) successorProblem(request plan.Request) string {
+	i := slices.IndexFunc(v.requests, func(filed store.Request) bool { return filed.ID == request.ID })
+	if i < 0 || request.Verb != plan.VerbReplace || planner.Silence(v.report, v.head(), time.Now()) != "" {
+		return ""
+	}
+	for _, node := range v.report.Nodes {
+		if old := v.requests[i].Instances[node.Name]; old != "" && node.InstanceID != "" && node.InstanceID != old && !node.Ready && node.Problem != "" {
+			return "the new " + node.Name + " is not ready: " + node.Problem
+		}
+	}
+	return ""
 }
 
 // pause waits between two passes. The longer nothing has changed, the less

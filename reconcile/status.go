@@ -15,14 +15,31 @@ import (
 
 // Status returns what each selected cluster is doing. It writes nothing.
 func (r *Reconciler) Status(ctx context.Context, target Target) (plan.Status, error) {
-	status := plan.Status{Version: plan.Version, Clusters: []plan.ClusterStatus{}}
+	survey, err := r.Survey(ctx, target)
+	return survey.Status, err
+}
+
+// A Survey is a status, with what else the pass behind it saw.
+type Survey struct {
+	plan.Status
+	// Reservations holds those that the clusters name.
+	Reservations []plan.Reservation `json:"reservations,omitempty"`
+	// Looped holds the clusters that a loop owns, and is not held off.
+	Looped map[string]bool `json:"-"`
+}
+
+// Survey is Status, in full.
+func (r *Reconciler) Survey(ctx context.Context, target Target) (Survey, error) {
+	status := Survey{Status: plan.Status{Version: plan.Version, Clusters: []plan.ClusterStatus{}}, Looped: map[string]bool{}}
 	p, err := r.newRun(target, time.Time{}).pass(ctx)
 	if err != nil {
 		return status, err
 	}
-	status.Findings = p.plan.Findings
+	status.Findings, status.Reservations = p.plan.Findings, p.plan.Reservations
 	for i, v := range p.shown {
-		c := v.status(time.Now())
+		now := time.Now()
+		c := v.status(now)
+		status.Looped[v.name] = v.custody.Owned(now) && !v.custody.Paused(now) && !v.custody.Suspended
 		c.Volumes = append(c.Volumes, p.volumes(v)...)
 		c.Changes, c.Findings, c.Error = len(p.plan.Clusters[i].Changes), p.plan.Clusters[i].Findings, p.plan.Clusters[i].Error
 		status.Clusters = append(status.Clusters, c)

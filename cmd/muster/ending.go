@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +20,20 @@ type endFlags struct {
 	deletes      bool
 	yes, noApply bool
 	timeout      time.Duration
+	// looped is set by observe when a loop is to apply the edit.
+	looped bool
+}
+
+// observe is that of any edit, and notes whether a loop owns the cluster. One that
+// is paused or suspended leaves it to a manual apply.
+func (f *endFlags) observe(cmd *cobra.Command, cluster string) (*fleet, plan.ClusterStatus, error) {
+	src, err := f.reach(cmd, nil)
+	if err != nil {
+		return nil, plan.ClusterStatus{}, err
+	}
+	status, survey, err := src.survey(cmd.Context(), []string{cluster})
+	f.looped = survey.Looped[cluster]
+	return src, status, err
 }
 
 // An ending is what terminate or delete did.
@@ -76,7 +89,7 @@ func (f *endFlags) end(cmd *cobra.Command, src *fleet, status plan.ClusterStatus
 		outcome = exitRefused
 	case f.pr:
 		f.printNext(p, done.Result)
-	case loopAtWork(status):
+	case f.looped:
 		tell(p, "Nothing was applied, since the cluster is %s.", status.Loop)
 		tell(p, "Next: commit and push the change, and the loop carries it out.")
 	case f.noApply:
@@ -87,12 +100,6 @@ func (f *endFlags) end(cmd *cobra.Command, src *fleet, status plan.ClusterStatus
 		}
 	}
 	return cmp.Or(show(f.repoFlags, cmd.OutOrStdout(), done, func(render.Printer, ending) {}), outcome)
-}
-
-// loopAtWork reports whether a loop owns the cluster. One that is paused or
-// suspended leaves it to a manual apply.
-func loopAtWork(status plan.ClusterStatus) bool {
-	return status.Loop != "" && !strings.HasPrefix(status.Loop, "paused") && !strings.HasPrefix(status.Loop, "suspended")
 }
 
 // finish applies the edited config to the one cluster, and lists what is kept. Its

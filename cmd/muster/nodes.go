@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/render"
+	"github.com/muster-hpc/muster/reconcile"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -20,11 +22,26 @@ type listing struct {
 	Phase   plan.Phase `json:"phase"`
 	// Unknown says why what the scheduler holds is not known.
 	Unknown string `json:"unknown,omitempty"`
+
+	reservations []plan.Reservation
 }
 
 type nodeListing struct {
 	listing
 	Nodes []plan.NodeStatus `json:"nodes"`
+	// Reservations holds those of the cluster that have maintenance announced.
+	Reservations []plan.Reservation `json:"reservations,omitempty"`
+}
+
+// nodeFilters says which machines each value of --filter keeps. One whose health
+// is unknown is never healthy, and has not failed for that alone.
+var nodeFilters = map[string]func(plan.NodeStatus) bool{
+	"all": func(plan.NodeStatus) bool { return true },
+	"failed": func(n plan.NodeStatus) bool {
+		return !n.Ready || n.Health != nil && (n.Health.State == plan.Faulty || n.Health.State == plan.Dead)
+	},
+	"xid":     func(n plan.NodeStatus) bool { return n.Health != nil && (len(n.Health.Xids) > 0 || n.Health.Xid != 0) },
+	"healthy": func(n plan.NodeStatus) bool { return n.Ready && n.Health != nil && n.Health.State == plan.Healthy },
 }
 
 type partitionListing struct {
@@ -33,23 +50,49 @@ type partitionListing struct {
 }
 
 func nodesCommand(repo *repoFlags) *cobra.Command {
-	return &cobra.Command{
+	var filter string
+	cmd := &cobra.Command{
 		Use:   "nodes [CLUSTER]",
-		Short: "List a cluster's machines",
+		Short: "List a cluster's machines, and their health",
 		Long: `List a cluster's machines as the cloud has them, with what the head says of each:
-its state, its jobs, and why it is closed or not ready. While the head is silent
-that side is shown as unknown. It writes nothing.`,
+its state, jobs and health, its last Xid, the remedy that it is getting, upcoming
+maintenance, and why it is closed or not ready. While the head is silent that side is
+shown as unknown, and a filter exits with 1. It writes nothing.
+
+The filter "failed" keeps the machines that are faulty, dead or not ready; "xid" those
+that have logged one since they booted, harmless or not; and "healthy" the workers
+that are ready and known to have no fault.`,
 		Example: `  muster nodes atlas
-  muster nodes atlas --json`,
-		Args: atMostOneCluster,
+  muster nodes atlas --filter failed
+  muster nodes atlas --filter xid --json`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if nodeFilters[filter] == nil {
+				return fmt.Errorf("--filter %q: choose one of all, failed, xid and healthy", filter)
+			}
+			return atMostOneCluster(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c, about, err := repo.list(cmd, args)
 			if err != nil {
 				return err
+			} else if about.Unknown != "" && filter != "all" {
+				return fmt.Errorf("which nodes of cluster %s pass --filter %s is unknown: %s; without it, they are all listed", c.Name, filter, about.Unknown)
 			}
-			return show(repo, cmd.OutOrStdout(), nodeListing{about, listed(c.Nodes)}, func(p render.Printer, _ nodeListing) { p.Nodes(c, about.Unknown) })
+			all := c.Nodes
+			c.Nodes = slices.DeleteFunc(slices.Clone(all), func(n plan.NodeStatus) bool { return !nodeFilters[filter](n) })
+			list := nodeListing{about, listed(c.Nodes), render.Maintained(c.Name, about.reservations)}
+			return show(repo, cmd.OutOrStdout(), list, func(p render.Printer, list nodeListing) {
+				if len(c.Nodes) > 0 || len(all) == 0 {
+					p.Nodes(c, list.Reservations, about.Unknown)
+				}
+				if len(c.Nodes) < len(all) {
+					p.Filtered(filter, c.Nodes, all)
+				}
+			})
 		},
 	}
+	cmd.Flags().StringVar(&filter, "filter", "all", "list only this `SORT` of machine: all, failed, xid or healthy")
+	return cmd
 }
 
 func partitionsCommand(repo *repoFlags) *cobra.Command {
@@ -83,8 +126,8 @@ func (f *repoFlags) list(cmd *cobra.Command, args []string) (plan.ClusterStatus,
 	if err != nil {
 		return plan.ClusterStatus{}, listing{}, err
 	}
-	c, err := src.cluster(cmd.Context(), args)
-	about := listing{Version: plan.Version, Cluster: c.Name, Phase: c.Phase}
+	c, survey, err := src.survey(cmd.Context(), args)
+	about := listing{Version: plan.Version, Cluster: c.Name, Phase: c.Phase, reservations: survey.Reservations}
 	// Without machines there is no scheduler, which is known to hold nothing.
 	if c.Jobs == nil && len(c.Nodes) > 0 {
 		about.Unknown = cmp.Or(strings.Join(c.Problems, "; "), "the head has not reported")
@@ -95,13 +138,24 @@ func (f *repoFlags) list(cmd *cobra.Command, args []string) (plan.ClusterStatus,
 // cluster returns the status of the one cluster that is named or, if none is, of
 // the only one there is. A cluster that cannot be read is an error.
 func (f *fleet) cluster(ctx context.Context, named []string) (plan.ClusterStatus, error) {
+	c, _, err := f.survey(ctx, named)
+	return c, err
+}
+
+// survey is cluster, with what else was seen.
+func (f *fleet) survey(ctx context.Context, named []string) (plan.ClusterStatus, reconcile.Survey, error) {
 	target := f.Target(named)
 	// What policy makes of the config has no bearing on what exists.
 	target.Review = func(context.Context, *plan.Plan, []plan.Quota) error { return nil }
-	status, err := f.reconciler.Status(ctx, target)
+	survey, err := f.reconciler.Survey(ctx, target)
 	if err != nil {
-		return plan.ClusterStatus{}, err
+		return plan.ClusterStatus{}, survey, err
 	}
+	c, err := onlyCluster(survey.Status)
+	return c, survey, err
+}
+
+func onlyCluster(status plan.Status) (plan.ClusterStatus, error) {
 	switch len(status.Clusters) {
 	case 0:
 		return plan.ClusterStatus{}, errors.New("the config has no clusters")

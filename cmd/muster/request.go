@@ -176,7 +176,7 @@ func nodeRequest(repo *repoFlags, verb plan.Verb, short, long string) *cobra.Com
 
 func jobCommand(repo *repoFlags) *cobra.Command {
 	flags := &requestFlags{repoFlags: repo, request: plan.Request{Verb: plan.VerbCancel}}
-	return family("job", "Cancel jobs", flags.register(&cobra.Command{
+	return family("job", "Show or cancel jobs", jobShowCommand(repo), flags.register(&cobra.Command{
 		Use:   "cancel CLUSTER ID...",
 		Short: "End jobs, running or waiting",
 		Long:  "End jobs, whoever owns them. muster jobs lists their IDs.",

@@ -69,7 +69,7 @@ gone. Deleting a kept one takes two steps: unprotect, and then delete.`,
 			short:    "Turn off a kept volume's protection",
 			long:     "Turn off the protection of a kept volume, so that it can be deleted. Its files stay.",
 			question: "Turn its protection off?",
-			done:     "Volume %s is not protected. To destroy it: muster volumes delete %[1]s",
+			done:     "Volume %s is now unprotected. To destroy it: muster volumes delete %[1]s",
 		}.command(repo),
 		volumeStep{
 			verb: "delete", act: (*reconcile.Reconciler).DeleteVolume, byName: true,
@@ -118,10 +118,11 @@ func (s volumeStep) command(repo *repoFlags) *cobra.Command {
 			result := volumeResult{Version: plan.Version, Action: s.verb, Name: args[0]}
 			err = s.act(f.reconciler, cmd.Context(), f.Target(nil), args[0], func(v plan.VolumeStatus) error {
 				shown := f.priced(v)
-				repo.ticker(cmd).Volumes(shown)
 				if result.Before = &shown[0]; yes {
 					return nil
-				} else if s.byName {
+				}
+				repo.ticker(cmd).Volumes(shown)
+				if s.byName {
 					return ask(cmd, s.question, v.Name)
 				}
 				return ask(cmd, s.question, "yes")

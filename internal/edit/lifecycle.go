@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -23,6 +24,10 @@ func Terminate(cluster string, force bool) Request {
 		title += ", ending its jobs"
 	}
 	return Request{cluster: cluster, title: title, urgent: true, work: func(ctx context.Context, s *session) error {
+		if _, described := s.config.Sources[cluster]; !described && !plan.Denied(s.config.Findings) {
+			// A guess at the name could steer what cannot be undone to another cluster.
+			return fmt.Errorf("the config has no cluster %q; if clusters/%[1]s was removed, restore it from Git first", cluster)
+		}
 		if c := find(s.config, cluster); c != nil && c.ForceTerminate && !force {
 			s.note("The config sets forceTerminate, so running jobs are ended.")
 		}

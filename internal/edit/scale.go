@@ -20,7 +20,9 @@ func Scale(cluster, pool string, size int) Request {
 		if err := hasPool(c, pool); err != nil {
 			return err
 		}
-		if most := c.Pools[pool].MaxSize; most > c.Pools[pool].Size && most > size {
+		if c.State == schema.StateTerminated {
+			s.note("Cluster %s is terminated, so this makes no machines; it counts only for a clone.", cluster)
+		} else if most := c.Pools[pool].MaxSize; most > c.Pools[pool].Size && most > size {
 			s.note("Pool %s follows its queue, and may still grow to its maxSize of %d.", pool, most)
 		}
 		return s.resize(ctx, c, pool, size)

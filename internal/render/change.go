@@ -20,6 +20,8 @@ var (
 		plan.Requested: ", on request",
 		plan.Demand:    ", to follow the queue",
 		plan.Abandoned: ", since the cluster has failed",
+		plan.Faulted:   ", to mend a fault",
+		plan.Announced: ", which the cloud has announced",
 	}
 	disruptions = map[plan.Disruption]string{
 		plan.Restart: "interrupts whatever still runs there",
@@ -35,12 +37,30 @@ func effectOf(c plan.Change) string {
 		return "cannot be undone, and keeps only the volumes and their network"
 	case c.Kind == plan.Task && c.Disruption == plan.Restart:
 		return "ends jobs"
+	case c.Remedy != "" && c.Disruption == plan.Restart && c.Pool == "":
+		return "the controller is away meanwhile, and jobs run on"
+	case c.Remedy != "" && c.Disruption == plan.Restart:
+		return "closed to new jobs until it is back and has passed its checks"
 	}
 	return disruptions[c.Disruption]
 }
 
+// cause says why a group's changes are needed. What follows from earlier steps
+// is under way only once something waits for it to take effect.
+func (g *group) cause() string {
+	begun := slices.ContainsFunc(g.waits, func(w *wait) bool { return w.code != "" && w.code != plan.WaitDependency })
+	switch {
+	case g.Cause == plan.Pending && !begun:
+		return ", following earlier steps"
+	case g.Cause == plan.Announced && g.Remedy == "":
+		return ", for the cloud's maintenance"
+	}
+	return causes[g.Cause]
+}
+
 func (p Printer) group(g *group) {
-	p.line(colors[g.Action], "%3s %s%s", symbols[g.Action], g.deed(g.names), causes[g.Cause])
+	p.line(colors[g.Action], "%3s %s%s", symbols[g.Action], g.deed(g.names), g.cause())
+	p.faults(g)
 	for _, f := range g.Fields {
 		if g.Kind != plan.Lifecycle || len(g.Fields) > 1 {
 			p.field(g.Action, f)

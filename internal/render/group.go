@@ -15,7 +15,8 @@ type group struct {
 	plan.Change
 	names []string
 	// waits holds each distinct reason once, in the order first met.
-	waits []*wait
+	waits  []*wait
+	faults []fault
 }
 
 // A wait is what some of a group's members wait for. Its text is empty for
@@ -30,12 +31,14 @@ func groups(changes []plan.Change) []*group {
 	var ordered []*group
 	index, waits := map[string]*group{}, map[[3]string]*wait{}
 	for _, c := range changes {
-		key := fmt.Sprint(c.Kind, c.Action, c.Cause, c.Disruption, c.Existing, c.Fields, cmp.Or(c.Pool, "="+c.Name))
+		c.Fields = sharedFields(c)
+		key := fmt.Sprint(c.Kind, c.Action, c.Cause, c.Remedy, c.Disruption, c.Existing, c.Fields, cmp.Or(c.Pool, "="+c.Name))
 		g := index[key]
 		if g == nil {
 			g = &group{Change: c}
 			index[key], ordered = g, append(ordered, g)
 		}
+		g.noteFault(c)
 		reason := [3]string{key, string(c.WaitingFor), c.Waiting}
 		if waits[reason] == nil {
 			waits[reason] = &wait{code: c.WaitingFor, text: c.Waiting}
@@ -49,6 +52,8 @@ func groups(changes []plan.Change) []*group {
 // deed says what is done to some of the group's members.
 func (g *group) deed(names []string) string {
 	switch {
+	case remedyDeeds[g.Remedy] != "":
+		return remedyDeeds[g.Remedy] + " " + g.part(names)
 	case restarts(g.Change):
 		return "restart " + g.part(names)
 	case g.Kind == plan.Task:
@@ -69,12 +74,19 @@ func restarts(c plan.Change) bool {
 	return c.Kind == plan.Machine && c.Action == plan.Update && c.Cause == plan.Requested
 }
 
+// kindNouns holds the kinds whose own names would say too little.
+var kindNouns = map[plan.Kind]string{
+	plan.Builder: "image builder", plan.Placement: "placement policy", plan.Template: "instance template",
+	plan.Queue: "Flex-start queue", plan.Peering: "service peering",
+}
+
 // part names some of the group's members.
 func (g *group) part(names []string) string {
+	noun := cmp.Or(kindNouns[g.Kind], string(g.Kind))
 	if g.Pool == "" {
-		return string(g.Kind) + " " + g.Name
+		return noun + " " + g.Name
 	}
-	return fmt.Sprintf("%s of pool %s (%s)", count(len(names), string(g.Kind)), g.Pool, hostlist(names))
+	return fmt.Sprintf("%s of pool %s (%s)", count(len(names), noun), g.Pool, hostlist(names))
 }
 
 // awaited says what a code waits for, when its members' own words are too many.
@@ -93,6 +105,10 @@ var awaited = map[plan.Wait]string{
 	plan.WaitRejected:   "a mended config",
 	plan.WaitDisruptive: "a person",
 	plan.WaitName:       "their names",
+	plan.WaitHost:       "the cloud's work on their hosts",
+	plan.WaitBreaker:    "repairs to be resumed",
+	plan.WaitFreeze:     "a freeze to end",
+	plan.WaitReported:   "a person, since drift is only reported",
 }
 
 func awaiting(code plan.Wait) string {
@@ -153,9 +169,10 @@ func routine(code plan.Wait) bool {
 	return slices.Contains([]plan.Wait{plan.WaitJobs, plan.WaitClosing, plan.WaitCanary, plan.WaitBudget, plan.WaitDependency}, code)
 }
 
-// held reports whether a wait outlasts any apply: it needs a person, or a window.
+// held reports whether a wait outlasts any apply: it needs a person, a window, or
+// the cloud's work on a host.
 func held(code plan.Wait) bool {
-	return slices.Contains([]plan.Wait{plan.WaitDisruptive, plan.WaitName, plan.WaitStalled, plan.WaitWindow}, code)
+	return slices.Contains([]plan.Wait{plan.WaitDisruptive, plan.WaitName, plan.WaitStalled, plan.WaitWindow, plan.WaitHost, plan.WaitBreaker}, code)
 }
 
 // tally counts the group's members by what they wait for, in one line.

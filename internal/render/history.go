@@ -37,7 +37,7 @@ func (p Printer) History(entries []store.Entry, location string) {
 		switch e.Event {
 		case store.Started:
 			for _, g := range groups(stepChanges(e.Steps)) {
-				p.line(colors[g.Action], "  %s  %s%s%s", when, g.deed(g.names), stepCause(g.Cause), by)
+				p.line(colors[g.Action], "  %s  %s%s%s", when, g.deed(g.names), g.pastCause(), by)
 				by = ""
 			}
 		case store.Paused:
@@ -97,21 +97,21 @@ func condense(entries []store.Entry) []store.Entry {
 
 var eventColors = map[store.Event]string{
 	store.Refused: red, store.Failed: red, store.Applied: green, store.Overridden: yellow,
-	store.Requested: yellow, store.Served: green, store.Entered: bold,
+	store.Requested: yellow, store.Served: green, store.Entered: bold, store.Repaired: yellow,
 }
 
-// stepCause leaves out that a step was under way, which says nothing afterwards.
-func stepCause(cause plan.Cause) string {
-	if cause == plan.Pending {
+// pastCause leaves out that a step was under way, which says nothing afterwards.
+func (g *group) pastCause() string {
+	if g.Cause == plan.Pending {
 		return ""
 	}
-	return causes[cause]
+	return g.cause()
 }
 
 func stepChanges(steps []store.Step) []plan.Change {
 	changes := make([]plan.Change, len(steps))
 	for i, step := range steps {
-		changes[i] = plan.Change{Action: step.Action, Kind: step.Kind, Name: step.Name, Pool: step.Pool, Cause: step.Cause}
+		changes[i] = plan.Change{Action: step.Action, Kind: step.Kind, Name: step.Name, Pool: step.Pool, Cause: step.Cause, Remedy: step.Remedy}
 	}
 	return changes
 }

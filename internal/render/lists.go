@@ -3,6 +3,7 @@ package render
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 
 // Nodes prints a line for each of a cluster's machines, and then their problems
 // in full. unknown, if set, says why the scheduler's side of them is not known.
-func (p Printer) Nodes(c plan.ClusterStatus, unknown string) {
+func (p Printer) Nodes(c plan.ClusterStatus, reservations []plan.Reservation, unknown string) {
 	if len(c.Nodes) == 0 {
 		p.line(plain, "Cluster %s is %s, and has no machines.", c.Name, c.Phase)
 		return
@@ -23,10 +24,16 @@ func (p Printer) Nodes(c plan.ClusterStatus, unknown string) {
 		if unknown != "" {
 			state, color, gpus, jobs = "unknown", yellow, "unknown", "unknown"
 		}
-		rows = append(rows, tableRow{color, []string{n.Name, n.Pool, n.MachineType, state, gpus, jobs, n.Address, n.ExternalAddress, clip(restraint(n), maxName)}})
+		if ailing(n) {
+			color = red
+		}
+		rows = append(rows, tableRow{color, slices.Concat(
+			[]string{n.Name, n.Pool, n.MachineType, state, gpus, jobs}, healthCells(n), []string{n.Address, n.ExternalAddress, clip(restraint(n), maxName)},
+		)})
 	}
-	p.table("", []string{"NAME", "POOL", "TYPE", "STATE", "GPUS", "JOBS", "ADDRESS", "EXTERNAL", "NOTE"}, rows)
+	p.table("", []string{"NAME", "POOL", "TYPE", "STATE", "GPUS", "JOBS", "HEALTH", "LAST XID", "REMEDY", "MAINTENANCE", "ADDRESS", "EXTERNAL", "NOTE"}, rows)
 	p.nodeProblems(c.Nodes, unknown == "")
+	p.reservationMaintenance(c.Name, reservations)
 	if unknown != "" {
 		p.line(yellow, "%s", unknown)
 	}
@@ -48,13 +55,13 @@ func nodeState(n plan.NodeStatus) (state, color string) {
 }
 
 // restraint says who keeps jobs off a node. The scheduler's reason is left out
-// when it only repeats muster's.
+// when muster gave it, and the closure or the node's problem says the same.
 func restraint(n plan.NodeStatus) string {
 	var notes []string
 	if n.Closed != "" {
 		notes = append(notes, "closed: "+n.Closed)
 	}
-	if n.Reason != "" && (n.Closed == "" || !strings.HasSuffix(n.Reason, n.Closed)) {
+	if own := strings.HasPrefix(n.Reason, "muster: "); n.Reason != "" && (!own || n.Closed == "" && n.Ready) {
 		notes = append(notes, n.Reason)
 	}
 	return strings.Join(notes, "; ")

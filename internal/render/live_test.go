@@ -201,18 +201,18 @@ func TestStatusShowsClosuresScriptsAndEndedClusters(t *testing.T) {
 			busyCluster(),
 			{Name: "going", Phase: plan.PhaseTerminating, Pools: pools},
 			{Name: "old", Phase: plan.PhaseFailed, Cause: "no pool came up in 2h", Pools: pools[1:], Volumes: someVolumes()},
-		}})
+		}}, nil)
 	})
 }
 
 func TestListsShowTheUnknownAsUnknown(t *testing.T) {
 	golden(t, "lists.txt", func(p Printer) {
 		c := busyCluster()
-		p.Nodes(c, "")
+		p.Nodes(c, nil, "")
 		p.Partitions(c, "")
 		p.Volumes(someVolumes())
 		c.Nodes, c.Queues = []plan.NodeStatus{{Name: "lab-gpu-001", Pool: "gpu"}}, nil
-		p.Nodes(c, "the head is silent")
+		p.Nodes(c, nil, "the head is silent")
 		p.Partitions(c, "the head is silent")
 	})
 }

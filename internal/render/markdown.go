@@ -127,6 +127,9 @@ func (o *outline) destruction(p plan.Plan) {
 		if effect := effectOf(g.Change); effect != "" {
 			text += ": **" + effect + "**"
 		}
+		if g.Remedy != "" {
+			text += g.cause()
+		}
 		if g.Existing {
 			text += " (already due)"
 		}

@@ -80,7 +80,8 @@ func expectedWait(p plan.Plan, c plan.Cluster) string {
 	told := map[plan.Wait]bool{}
 	for _, change := range c.Changes {
 		switch change.WaitingFor {
-		case plan.WaitFreeze, plan.WaitReported, plan.WaitRetry, plan.WaitName, plan.WaitRejected, plan.WaitDisruptive, plan.WaitWindow, plan.WaitStalled:
+		case plan.WaitFreeze, plan.WaitReported, plan.WaitRetry, plan.WaitName, plan.WaitRejected, plan.WaitDisruptive, plan.WaitWindow, plan.WaitStalled,
+			plan.WaitHost, plan.WaitBreaker:
 			if !told[change.WaitingFor] {
 				told[change.WaitingFor], waits = true, append(waits, code(change.Waiting, maxMessage))
 			}

@@ -112,7 +112,7 @@ func (m *mention) due(now time.Time, text string, after time.Duration) bool {
 func bare(changes []plan.Change) []plan.Change {
 	stripped := make([]plan.Change, len(changes))
 	for i, c := range changes {
-		stripped[i] = plan.Change{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Waiting: c.Waiting, WaitingFor: c.WaitingFor}
+		stripped[i] = plan.Change{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Waiting: c.Waiting, WaitingFor: c.WaitingFor, Remedy: c.Remedy, Fault: c.Fault}
 		if restarts(c) {
 			stripped[i].Cause = c.Cause
 		} else if c.Kind == plan.Lifecycle {
@@ -123,7 +123,7 @@ func bare(changes []plan.Change) []plan.Change {
 }
 
 func stepKey(c plan.Change) string {
-	return fmt.Sprint(c.Action, " ", c.Kind, " ", cmp.Or(c.Pool, "="+c.Name))
+	return fmt.Sprint(c.Action, c.Remedy, " ", c.Kind, " ", cmp.Or(c.Pool, "="+c.Name))
 }
 
 // tellWaits offers the group's waits to tell, under keys that stay the same while
@@ -133,7 +133,7 @@ func (g *group) tellWaits(tell func(key, text string, after time.Duration)) {
 	for _, w := range g.reasons() {
 		text := fmt.Sprintf("waiting for %s: %s", g.part(w.names), w.text)
 		switch w.code {
-		case plan.WaitRetry, plan.WaitStalled, plan.WaitWindow:
+		case plan.WaitRetry, plan.WaitStalled, plan.WaitWindow, plan.WaitHost, plan.WaitBreaker:
 			tell(key+w.text, text, 0)
 		case plan.WaitHead, plan.WaitNode:
 			// A pool's nodes take turns to be behind, each perhaps in words of its own.
@@ -191,7 +191,11 @@ func (t *Ticker) tellBatches(now time.Time, cluster string, due func(*batch) boo
 			continue
 		}
 		for _, g := range groups(b.changes) {
-			t.say(now, cluster, colors[g.Action], g.deed(g.names))
+			text := g.deed(g.names)
+			if len(g.faults) == 1 {
+				text += ": " + g.faults[0].text
+			}
+			t.say(now, cluster, colors[g.Action], text)
 		}
 		b.changes, b.said, b.times = nil, now, b.times+1
 	}

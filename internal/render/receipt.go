@@ -17,9 +17,12 @@ const maxHit = 40
 func (p Printer) Request(r plan.Receipt) {
 	p.line(bold, "Cluster %s: %s", r.Cluster, requestWords(r.Request))
 	waited, others := splitJobs(r.Jobs)
-	fate, color := "is ended", red
-	if r.Request.Verb == plan.VerbCordon || r.Request.Verb == plan.VerbUncordon {
+	fate, color := "is requeued, or ends", red
+	switch r.Request.Verb {
+	case plan.VerbCordon, plan.VerbUncordon:
 		fate, color = "runs on", plain
+	case plan.VerbCancel:
+		fate = "is ended"
 	}
 	var rows []tableRow
 	for _, job := range slices.Concat(others, waited)[:min(len(r.Jobs), maxHit)] {
@@ -39,8 +42,12 @@ func (p Printer) Request(r plan.Receipt) {
 		p.line(yellow, "  expected wait: %s", jobWait(waited))
 	}
 	switch {
-	case len(others) > 0 && color == red:
+	case r.Request.Verb == plan.VerbResume:
+		p.line(plain, "  The nodes that are still faulty are mended, each once it is empty, within its pool's budget.")
+	case len(others) > 0 && r.Request.Verb == plan.VerbCancel:
 		p.line(red, "  It ends %s.", count(len(others), "job"))
+	case len(others) > 0 && color == red:
+		p.line(red, "  It interrupts %s. A batch job that allows it is requeued and starts over; any other ends.", count(len(others), "job"))
 	case len(r.Jobs) == 0 && r.JobsUnknown == "":
 		p.line(plain, "  It hits no running job.")
 	}
@@ -62,8 +69,10 @@ func endOf(job plan.Job) string {
 }
 
 func requestWords(r plan.Request) string {
-	what := hostlist(r.Nodes)
+	verb, what := string(r.Verb), hostlist(r.Nodes)
 	switch {
+	case r.Verb == plan.VerbResume:
+		verb, what = "resume", "repairs"
 	case r.Verb == plan.VerbCancel && len(r.Jobs) == 1:
 		what = "job " + r.Jobs[0]
 	case r.Verb == plan.VerbCancel:
@@ -73,7 +82,7 @@ func requestWords(r plan.Request) string {
 	case what == "":
 		what = "every worker"
 	}
-	words := []string{string(r.Verb), what}
+	words := []string{verb, what}
 	if r.Force {
 		words = append(words, "by force")
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 // Status prints what each cluster is doing, naming only the nodes that need a look.
-func (p Printer) Status(status plan.Status) {
+// reservations are those that the clusters name.
+func (p Printer) Status(status plan.Status, reservations []plan.Reservation) {
 	for _, f := range status.Findings {
 		p.finding("", f)
 	}
@@ -24,6 +25,7 @@ func (p Printer) Status(status plan.Status) {
 		}
 		if c.Phase != plan.PhaseAbsent && c.Phase != plan.PhaseUnknown {
 			p.clusterStatus(c)
+			p.reservationMaintenance(c.Name, reservations)
 		}
 		for _, v := range c.Volumes {
 			if v.Kept {
@@ -76,6 +78,9 @@ func (p Printer) clusterStatus(c plan.ClusterStatus) {
 		}
 		p.row(plain, "pool", "%s: %d/%d %s machines, %d ready%s", pool.Name, pool.Machines, pool.Size, pool.MachineType, pool.Ready, gpus)
 	}
+	if !ended {
+		p.healthCensus(c.Nodes)
+	}
 	for _, node := range c.Nodes {
 		if node.ExternalAddress != "" && node.Pool == "" {
 			p.row(plain, "external", "%s: %s", node.Name, node.ExternalAddress)
@@ -89,6 +94,7 @@ func (p Printer) clusterStatus(c plan.ClusterStatus) {
 		return cmp.Or(n.Reason, "no reason given")
 	})
 	p.nodeProblems(c.Nodes, c.Jobs != nil)
+	p.troubles("maintenance", c.Nodes, func(n plan.NodeStatus) string { return announcement(n.Maintenance) })
 	for _, problem := range c.Problems {
 		p.row(red, "problem", "%s", problem)
 	}
@@ -97,8 +103,9 @@ func (p Printer) clusterStatus(c plan.ClusterStatus) {
 // nodeProblems says why nodes are not ready, and what keeps ready ones behind
 // their orders. Only a head that is heard can tell that one has not enrolled.
 func (p Printer) nodeProblems(nodes []plan.NodeStatus, heard bool) {
+	p.ailments(nodes)
 	p.troubles("not ready", nodes, func(n plan.NodeStatus) string {
-		if n.Ready || !heard && n.Problem == "" {
+		if n.Ready || !heard && n.Problem == "" || ailing(n) && (n.Problem == "" || strings.Contains(n.Problem, n.Health.Reason)) {
 			return ""
 		}
 		return cmp.Or(n.Problem, "its agent has not enrolled")

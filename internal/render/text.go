@@ -60,7 +60,9 @@ func Inert(text string) string {
 
 // count returns "1 machine" or "2 machines".
 func count(n int, noun string) string {
-	if n != 1 {
+	if stem, found := strings.CutSuffix(noun, "cy"); found && n != 1 {
+		noun = stem + "cies"
+	} else if n != 1 {
 		noun += "s"
 	}
 	return strconv.Itoa(n) + " " + noun

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/muster-hpc/muster/internal/server/notify"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -69,14 +70,14 @@ func newMetrics() *metrics {
 // clusterMetrics serves the last pass as a whole, so that a scrape never sees
 // half of one, and a cluster that is gone leaves no series behind.
 type clusterMetrics struct {
-	state, changes, drift, converged *prometheus.Desc
-	last                             atomic.Pointer[map[string]clusterSample]
+	state, changes, drift, breakers, converged *prometheus.Desc
+	last                                       atomic.Pointer[map[string]clusterSample]
 }
 
 type clusterSample struct {
-	state          plan.State
-	changes, drift int
-	converged      int64
+	state                    plan.State
+	changes, drift, breakers int
+	converged                int64
 }
 
 func newClusterMetrics() *clusterMetrics {
@@ -87,6 +88,7 @@ func newClusterMetrics() *clusterMetrics {
 		state:     describe("state", "1 for the state that the last pass left the cluster in, and 0 for the others.", "state"),
 		changes:   describe("changes", "Changes between the cluster and the commit."),
 		drift:     describe("drift", "Changes that something outside muster made necessary."),
+		breakers:  describe("breakers_tripped", "Pools whose repairs have stopped, since too many of their nodes failed together."),
 		converged: describe("last_converged_timestamp_seconds", "When this process last found the cluster converged, or 0."),
 	}
 	c.forget()
@@ -98,7 +100,10 @@ func (c *clusterMetrics) forget() { c.last.Store(&map[string]clusterSample{}) }
 func (c *clusterMetrics) record(round plan.Round, now int64) {
 	before, samples := *c.last.Load(), map[string]clusterSample{}
 	for i, o := range round.Outcomes {
-		sample := clusterSample{o.State, len(round.Plan.Clusters[i].Changes), len(o.Drift), before[o.Cluster].converged}
+		sample := clusterSample{o.State, len(round.Plan.Clusters[i].Changes), len(o.Drift), before[o.Cluster].breakers, before[o.Cluster].converged}
+		if tripped, known := notify.Breakers(round.Plan.Clusters[i], o.State); known {
+			sample.breakers = len(tripped)
+		}
 		if o.State == plan.Converged {
 			sample.converged = now
 		}
@@ -109,7 +114,7 @@ func (c *clusterMetrics) record(round plan.Round, now int64) {
 
 // Describe implements prometheus.Collector.
 func (c *clusterMetrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.state, c.changes, c.drift, c.converged} {
+	for _, desc := range []*prometheus.Desc{c.state, c.changes, c.drift, c.breakers, c.converged} {
 		out <- desc
 	}
 }
@@ -130,6 +135,7 @@ func (c *clusterMetrics) Collect(out chan<- prometheus.Metric) {
 		}
 		emit(c.changes, float64(sample.changes))
 		emit(c.drift, float64(sample.drift))
+		emit(c.breakers, float64(sample.breakers))
 		emit(c.converged, float64(sample.converged))
 	}
 }

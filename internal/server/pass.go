@@ -22,7 +22,8 @@ type passer struct {
 
 	pacer    pacer
 	failures int
-	// head is the commit of the last pass, and since is when it first was.
+	// head is the commit of the last pass, and since is when it first was or, if
+	// that is later, when it last had only long waits.
 	head  string
 	since time.Time
 	// states holds each cluster's state at the last pass.
@@ -59,6 +60,9 @@ func (p *passer) pass(ctx context.Context, rev *revision) time.Duration {
 	p.failures = 0
 	p.log(round)
 	p.notifier.Round(now, rev.fleet(), round, false)
+	if resting(round) {
+		p.since = now
+	}
 	if rev.refusal == "" {
 		p.reports.report(rev, judge(round, now.Sub(p.since) > p.StuckAfter))
 	}

@@ -64,6 +64,7 @@ type Step struct {
 	Name   string      `json:"name"`
 	Pool   string      `json:"pool,omitempty"`
 	Cause  plan.Cause  `json:"cause"`
+	Remedy plan.Remedy `json:"remedy,omitempty"`
 }
 
 // Append adds an entry to a cluster's journal. Each entry is an object of its

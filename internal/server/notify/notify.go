@@ -1,5 +1,6 @@
 // Package notify tells people, through a Slack-compatible webhook, when a
-// cluster is denied, has failed, has drifted or is stuck.
+// cluster is denied, has failed, has drifted or is stuck, when its repairs have
+// stopped, and when a reservation nears its end.
 //
 // Each is told once per episode: from when the condition appears until a pass
 // shows it gone. Episodes and unsent messages are kept in the fleet's store, so
@@ -72,6 +73,7 @@ func (n *Notifier) Round(now time.Time, fleet string, round plan.Round, partial 
 	for i, o := range round.Outcomes {
 		present[o.Cluster] = true
 		n.trackEndings(now, fleet, round, i)
+		n.trackBreakers(now, fleet, round, i)
 		key := func(kind Kind) string { return "cluster/" + o.Cluster + "/" + string(kind) }
 		say := func(kind Kind, detail string) func() string {
 			return func() string { return n.message(kind, fleet, o.Cluster, round.Plan.Commit, detail) }
@@ -90,7 +92,8 @@ func (n *Notifier) Round(now time.Time, fleet string, round plan.Round, partial 
 			n.track(now, key(Drifted), len(o.Drift) > 0, "", say(Drifted, drift(o)))
 		}
 		if o.State != plan.Failed {
-			n.trackAfter(now, n.StuckAfter, key(Stuck), o.State == plan.Progressing || o.State == plan.Held, "",
+			unfinished := o.State == plan.Progressing || o.State == plan.Held
+			n.trackAfter(now, n.StuckAfter, key(Stuck), unfinished && !Biding(round.Plan.Clusters[i].Changes), "",
 				say(Stuck, fmt.Sprintf("%s for over %s: %s", o.State, n.StuckAfter, o.Reason)))
 		}
 	}

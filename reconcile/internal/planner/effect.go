@@ -100,6 +100,9 @@ func (p *planner) planNodes() {
 			continue
 		case node.Broken || node.Condition.Fault != nil && !node.Ready:
 			wait(&c, plan.WaitRejected, "%s: %s", m.name, node.Problem)
+		case !node.Ready && node.Drain && (strings.HasPrefix(node.Reason, "Prolog ") || strings.HasPrefix(node.Reason, "Epilog ")):
+			// Mending the script does not lift the scheduler's drain.
+			wait(&c, plan.WaitNode, "%s; once that is mended, run muster node uncordon %s %s", cmp.Or(node.Problem, node.Reason), p.Cluster.Name, m.name)
 		case !node.Ready:
 			wait(&c, plan.WaitNode, "%s", cmp.Or(node.Problem, "it is not ready yet"))
 		case node.Generation != p.orders.Generation:

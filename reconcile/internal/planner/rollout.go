@@ -101,13 +101,11 @@ func (r *rollout) assess() {
 	case r.limit == 0:
 		r.barred = paused
 	case !begun && !r.Cluster.InMaintenance(r.Now):
-		r.barred = outsideWindow
+		r.barred = r.outsideWindow()
 	case r.proven && r.stalled():
 		r.stall = because(plan.WaitStalled, "the rollout has stalled, and the old nodes are open: %s", r.budget.failure)
 	}
 }
-
-var outsideWindow = because(plan.WaitWindow, "no maintenance window is open")
 
 // serve replaces a machine that a person asked to have replaced.
 func (r *rollout) serve(m *machine) {

@@ -57,7 +57,7 @@ func (p *planner) planService(g *group) {
 			hindrance = because(plan.WaitStalled, "the earlier machine was brought back, since %s; change the description or, to try it again, revert it and apply first",
 				shape.Failure)
 		} else if !g.template.Absent {
-			hindrance = cmp.Or(unprepared, outsideWindow)
+			hindrance = cmp.Or(unprepared, p.outsideWindow())
 		}
 		p.disturb(m, plan.Changed, hindrance)
 	}
@@ -127,7 +127,7 @@ func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cau
 		return reportedOnly
 	case !asked && !out && (p.mode == frozen || !p.Cluster.InMaintenance(p.Now)):
 		m.open()
-		return outsideWindow
+		return p.outsideWindow()
 	case !m.settled():
 		return because(plan.WaitOperation, "%s", m.actual.Busy)
 	case m.actual.Stopped || head && unproven || asked && m.request.Force && (p.unknown != "" || len(m.jobs) > 0):
