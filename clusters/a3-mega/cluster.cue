@@ -1,5 +1,5 @@
-// A3 Mega: eight H100 GPUs on each machine, with twice the network bandwidth of
-// A3 High.
+// A3 Mega: eight H100 GPUs on each machine, and eight networks for them.
+// Flex-start queues for the whole pool, and again each time that it expires.
 package clusters
 
 cluster: {
@@ -7,7 +7,10 @@ cluster: {
 	pools: train: {
 		machineType: "a3-megagpu-8g"
 		size:        2
-		capacity: model: "on-demand"
+		capacity: {model: "flex-start", runTime: "3d"}
 	}
-	volumes: home: {kind: "filestore", tier: "HIGH_SCALE_SSD", sizeGiB: 10240, mountPath: "/home"}
+	volumes: {
+		home: {kind: "lustre", sizeGiB: 36000, mountPath: "/home"}
+		localssd: {kind: "scratch", mountPath: "/mnt/localssd"}
+	}
 }

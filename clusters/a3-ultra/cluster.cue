@@ -1,5 +1,5 @@
-// A3 Ultra: eight H200 GPUs on each machine. It is not sold on demand; Spot
-// machines cost less, and Google may take them back at any time.
+// A3 Ultra: eight H200 GPUs on each machine, with RDMA. It is not sold on demand;
+// Spot machines cost less, and Google may take them back at any time.
 package clusters
 
 cluster: {
@@ -9,5 +9,8 @@ cluster: {
 		size:        2
 		capacity: model: "spot"
 	}
-	volumes: home: {kind: "filestore", tier: "HIGH_SCALE_SSD", sizeGiB: 10240, mountPath: "/home"}
+	volumes: {
+		home: {kind: "lustre", sizeGiB: 36000, mountPath: "/home"}
+		localssd: {kind: "scratch", mountPath: "/mnt/localssd"}
+	}
 }

@@ -1,5 +1,5 @@
-// A4: eight B200 GPUs on each machine. It is not sold on demand, so it takes a
-// reservation, Spot or Flex-start.
+// A4: eight B200 GPUs on each machine, with RDMA. It is not sold on demand, so it
+// takes a reservation, Spot or Flex-start.
 package clusters
 
 cluster: {
@@ -9,5 +9,8 @@ cluster: {
 		size:        2
 		capacity: {model: "reservation", reservation: "b200-block"}
 	}
-	volumes: home: {kind: "filestore", tier: "HIGH_SCALE_SSD", sizeGiB: 10240, mountPath: "/home"}
+	volumes: {
+		home: {kind: "filestore", tier: "HIGH_SCALE_SSD", sizeGiB: 10240, mountPath: "/home"}
+		localssd: {kind: "scratch", mountPath: "/mnt/localssd"}
+	}
 }

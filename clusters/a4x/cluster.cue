@@ -1,5 +1,5 @@
 // A4X: four GB200 GPUs on each arm64 machine. It needs a reservation, and comes
-// in NVLink domains of 18 machines.
+// in NVLink domains of 18 machines, each with a placement policy of its own.
 package clusters
 
 cluster: {
@@ -9,5 +9,8 @@ cluster: {
 		size:        18
 		capacity: {model: "reservation", reservation: "gb200-block"}
 	}
-	volumes: home: {kind: "filestore", tier: "HIGH_SCALE_SSD", sizeGiB: 10240, mountPath: "/home"}
+	volumes: {
+		home: {kind: "filestore", tier: "HIGH_SCALE_SSD", sizeGiB: 10240, mountPath: "/home"}
+		localssd: {kind: "scratch", mountPath: "/mnt/localssd"}
+	}
 }

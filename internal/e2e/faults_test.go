@@ -139,7 +139,8 @@ func TestEveryExampleClusterConverges(t *testing.T) {
 	w.must(os.RemoveAll(filepath.Join(w.repo, "clusters")))
 	w.must(os.CopyFS(filepath.Join(w.repo, "clusters"), os.DirFS("../../clusters")))
 	reserved := map[string]control.Reservation{}
-	for _, c := range w.plan(0).Clusters {
+	// The plan is refused until its reservations exist.
+	for _, c := range w.plan(3).Clusters {
 		for _, change := range c.Changes {
 			fields := map[string]string{}
 			for _, f := range change.Fields {
