@@ -52,6 +52,8 @@ type Import struct {
 	Notes      []string
 	NotCarried []Omission
 
+	// top is the start of the deployment file.
+	top      place
 	vars     map[string]*variable
 	declared []*variable
 	modules  []*module
@@ -77,6 +79,7 @@ func Read(o Options) *Import {
 	if plan.Denied(im.Findings) {
 		return im
 	}
+	im.top = deployment.place()
 	im.readDeployment(deployment)
 	if !blueprint.set() {
 		blueprint = im.stockBlueprint(deployment.place())

@@ -133,6 +133,7 @@ func TestEveryMistakeIsNamedWithItsLine(t *testing.T) {
 		edited("  a4h_cluster_size: 16\n", ""):                                       {"6 a4h_cluster_size is not set"},
 		edited("  a4h_reservation_name: b200\n", ""):                                 {"6 a4-highgpu-8g cannot be had as on-demand"},
 		edited("a4h_reservation_name: b200", "a4x_enable_spot_vm: on", "a4h", "a4x"): {"11 a4x-highgpu-4g cannot be had as spot"},
+		edited("  deployment_name: atlas\n", ""):                                     {"1 deployment_name is not set"},
 		edited("16", "-1"):                                                           {`10 a4h_cluster_size is "-1"`},
 		edited("16", "016"):                                                          {`10 a4h_cluster_size is "016"`},
 		edited("16", "[16]"):                                                         {"10 a4h_cluster_size is a list"},

@@ -125,7 +125,7 @@ func (im *Import) lookUp(path string, at place) value {
 	if slices.ContainsFunc(names, secretName.MatchString) {
 		return value{}
 	}
-	v := im.need(names[0], cmp.Or(at, im.vars["deployment_name"].placeIfSet()))
+	v := im.need(names[0], cmp.Or(at, im.vars["deployment_name"].placeIfSet(), im.top))
 	for _, name := range names[1:] {
 		v = im.get(v, name)
 	}
