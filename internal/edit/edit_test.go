@@ -234,10 +234,20 @@ func TestUnknownNamesGetAGuess(t *testing.T) {
 		`there is no cluster "lba"; did you mean "lab"?`:      Scale("lba", "gpu", 1),
 		`there is no cluster "../x"; choose from lab, other`:  Scale("../x", "gpu", 1),
 		`cluster lab has no pool "GPUs"; did you mean "gpu"?`: Scale("lab", "GPUs", 1),
+		// What cannot be undone gets none.
+		`the config has no cluster "lba"; if clusters/lba was removed, restore it from Git first`: Terminate("lba", false),
 	} {
 		if _, err := Write(t.Context(), dir, req); err == nil || err.Error() != want {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestScalingATerminatedClusterIsRemarkedOn(t *testing.T) {
+	dir := newRepo(t, files{labFile: plainPool + "\ncluster: state: \"terminated\"\n"})
+	result, err := Write(t.Context(), dir, Scale("lab", "gpu", 1))
+	if err != nil || len(result.Notes) != 1 || !strings.Contains(result.Notes[0], "is terminated") {
+		t.Errorf("got %+v and %v", result, err)
 	}
 }
 
