@@ -71,7 +71,10 @@ func (p *planner) gather() {
 	}
 	for _, node := range p.Report.Nodes {
 		if m := p.machines[node.Name]; m != nil && (m.actual == nil || m.rostered()) {
-			m.node = node
+			if m.node = node; m.actual != nil && node.InstanceID != m.actual.ID {
+				// The report can be older than the roster, and speak of the machine's predecessor.
+				m.node.Condition, m.node.Silent, m.node.Broken = wire.Condition{}, time.Time{}, false
+			}
 		}
 	}
 	for i := range p.Report.Jobs {

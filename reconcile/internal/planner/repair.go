@@ -188,7 +188,9 @@ func (r *rollout) treat(m *machine) {
 	c := r.remedy(m, record)
 	var hindrance obstacle
 	switch {
-	case r.unknown != "" || r.mode == serving:
+	case r.mode == serving:
+		return
+	case r.unknown != "":
 		hindrance = because(plan.WaitHead, "%s", r.unknown)
 	case record.Away:
 		hindrance = because(plan.WaitHost, "the cloud is working on its host")

@@ -299,3 +299,30 @@ func TestEachStepOfARepairIsNews(t *testing.T) {
 		t.Errorf("got %q", news)
 	}
 }
+
+func TestAMachineDoesNotInheritTheFaultOfTheOneItReplaces(t *testing.T) {
+	m := repairModel(4)
+	old := m.find(gpu(1)).ID
+	m.fail(1, wire.ActionReplace, plan.ReplaceMachine)
+	for m.find(gpu(1)) != nil && m.find(gpu(1)).ID == old && m.member(gpu(1)).Close.Order == 0 {
+		m.step(m.plan())
+	}
+	// The head is slow, and its last report is of the old machine.
+	m.mute = true
+	m.converge()
+	if record := m.ledger().Repairs[gpu(1)]; m.member(gpu(1)).InstanceID == old || record.Instance != old {
+		t.Errorf("the roster has %+v, and the ledger %+v", m.member(gpu(1)), record)
+	}
+	m.mute = false
+	m.pass(time.Second)
+	m.gave(t, "", gpu(1))
+	m.shows(t, "1 2 3 4")
+}
+
+func TestARequestTakesNoStepOfARepair(t *testing.T) {
+	m := repairModel(4)
+	m.run("7", time.Hour, 1)
+	m.fail(1, wire.ActionReset, plan.ResetGPU)
+	m.converge()
+	expect(t, Serve(m.Input))
+}
