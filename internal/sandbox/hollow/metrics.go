@@ -96,13 +96,13 @@ func (s *source) Series(_ context.Context, q wire.SeriesQuery) (wire.Chart, erro
 		if job.Started.IsZero() || q.Job != "" && job.ID != q.Job {
 			continue
 		}
-		for node, indexes := range job.Devices {
+		for node, indexes := range job.Held {
 			for _, index := range indexes {
 				holds[device{node, index}] = append(holds[device{node, index}], holdOf(job, now))
 			}
 		}
 		if q.Job != "" {
-			period, held = holdOf(job, now), job.Devices
+			period, held = holdOf(job, now), job.Held
 		}
 	}
 	if earliest := period.to.Add(-q.Window.Duration()); q.Window != "" && earliest.After(period.from) {
@@ -175,7 +175,7 @@ func (s *source) Usage(_ context.Context, q wire.UsageQuery) (wire.Usage, error)
 	rows := map[string]wire.UsageRow{}
 	for _, job := range s.state.Jobs() {
 		h := holdOf(job, now)
-		for node, indexes := range job.Devices {
+		for node, indexes := range job.Held {
 			hours := within(h).Hours() * float64(len(indexes))
 			if job.Started.IsZero() || hours == 0 {
 				continue
