@@ -3,6 +3,7 @@ module github.com/muster-hpc/muster
 go 1.26.7
 
 require (
+	cloud.google.com/go/auth v0.24.7
 	cloud.google.com/go/cloudquotas v1.14.1
 	cloud.google.com/go/compute v1.75.0
 	cloud.google.com/go/compute/metadata v0.10.0
@@ -68,7 +69,6 @@ require (
 )
 
 require (
-	cloud.google.com/go/auth v0.24.7
 	cloud.google.com/go/auth/oauth2adapt v0.3.1 // indirect
 	code.gitea.io/sdk/gitea v0.25.1
 	cuelabs.dev/go/oci/ociregistry v0.0.0-20260601085548-328ff8e2c943 // indirect

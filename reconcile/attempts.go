@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -75,7 +76,12 @@ func (v *view) note(key string, results []providers.Result) {
 		attempt.Failures, attempt.Failed = attempt.Failures+1, time.Now()
 	}
 	v.attempts[key] = attempt
-	if failure == nil && len(attempt.Operations) == 0 {
+	switch {
+	case failure != nil || len(attempt.Operations) > 0:
+	case strings.HasPrefix(key, string(plan.Image)+"/") && attempt.Failures > 0:
+		// A build fails long after its builder has started well, so the count lasts until there is an image.
+		v.attempts[key] = store.Attempt{Failures: attempt.Failures, Failed: attempt.Failed}
+	default:
 		delete(v.attempts, key)
 	}
 }
@@ -90,7 +96,7 @@ func (v *view) forgetSettled(changes []plan.Change) {
 		needed[planner.Key(c)] = true
 	}
 	maps.DeleteFunc(v.attempts, func(key string, attempt store.Attempt) bool {
-		return len(changes) == 0 || len(attempt.Operations) == 0 && (!needed[key] || attempt.Error == "")
+		return len(changes) == 0 || len(attempt.Operations) == 0 && (!needed[key] || attempt.Failures == 0)
 	})
 }
 

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/muster-hpc/muster/internal/objstore"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/reconcile"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -116,11 +118,61 @@ func TestAFabricStaysForItsLastJobAndThenGoes(t *testing.T) {
 	f := newFleet(t)
 	f.converge(f.commit(0, `pools: big: {machineType: "a3-ultragpu-8g", size: 1, capacity: model: "spot"}`))
 	job := f.submit("lab-big-001")
-	without := f.commit(0)
+	without := f.commit(0, `slurm: version: "25.11.4"`)
 	f.until(without, plan.WaitJobs, job)
 	f.hasInCloud(plan.Firewall, "lab-internal", "lab-internal-1", "lab-ssh")
 	f.finish(job)
 	f.converge(without)
 	f.hasInCloud(plan.Network, "lab-net")
 	f.unharmed()
+}
+
+func TestNVLinkDomainsMoveToASuccessorAndLeaveNoPolicy(t *testing.T) {
+	f := newFleet(t)
+	f.Agents["arm64"] = f.Agents["amd64"]
+	in := func(name string) reconcile.Target {
+		f.must(f.control.AddReservation(t.Context(), control.Reservation{
+			Project: "acme-ml", Zone: "us-central1-a", Name: name, MachineType: "a4x-highgpu-4g", Count: 18, Dense: true,
+		}))
+		return f.commit(0, fmt.Sprintf(`pools: nvl: {machineType: "a4x-highgpu-4g", size: 3, capacity: {model: "reservation", reservation: %q}}`, name))
+	}
+	f.converge(in("old"))
+	before, next := f.instances(), in("next")
+	job := f.submit("lab-nvl-002")
+	f.until(next, plan.WaitJobs, job)
+	f.finish(job)
+	f.converge(next)
+	f.replaced(before, "lab-nvl-001", "lab-nvl-002", "lab-nvl-003")
+	f.unharmed()
+	if policies := f.inCloud(plan.Placement); len(policies) != 1 {
+		t.Errorf("one domain has the policies %v", policies)
+	}
+}
+
+func TestTerminatingOnTheWayToAGrantOrAnImageLeavesNothing(t *testing.T) {
+	for name, reached := range map[string]plan.Kind{"template": plan.Template, "group": plan.Queue, "request": plan.Machine, "build": plan.Builder} {
+		t.Run(name, func(t *testing.T) {
+			f, wanted := newFleet(t), flexStart
+			f.stockL4(0)
+			f.converge(f.commit(0))
+			if reached == plan.Builder {
+				f.must(f.control.AddImage(t.Context(), control.Image{Project: "acme-ml", Name: "base", Broken: control.BrokenBoot}))
+				wanted = `recipes: default: base: "base", pools: gpu: image: "default"`
+			}
+			target, had := f.commit(2, wanted), len(f.inCloud(reached))
+			f.await("the step is taken", func() bool {
+				_, err := f.loop.Pass(t.Context(), target)
+				f.must(err)
+				return len(f.inCloud(reached)) > had
+			})
+			// The process dies, and its store with it.
+			f.Store = &objstore.Memory{}
+			f.loop = f.NewLoop(reconcile.LoopOptions{Source: "main of the test's repo"})
+			f.converge(f.commit(2, wanted, `state: "terminated"`))
+			f.stockL4(2)
+			for _, kind := range []plan.Kind{plan.Machine, plan.Queue, plan.Template, plan.Builder} {
+				f.hasInCloud(kind)
+			}
+		})
+	}
 }

@@ -70,8 +70,9 @@ func (r *Reconciler) BuyCommitment(ctx context.Context, target Target, cluster, 
 // An offer is a quote with the pass that it came from.
 type offer struct {
 	plan.Quote
-	view *view
-	pass *pass
+	view  *view
+	pass  *pass
+	fleet []schema.Cluster
 }
 
 func (r *Reconciler) quote(ctx context.Context, target Target, pool string) (offer, error) {
@@ -80,7 +81,7 @@ func (r *Reconciler) quote(ctx context.Context, target Target, pool string) (off
 	if err != nil {
 		return offer{}, err
 	}
-	o := offer{view: p.view(cluster), pass: p}
+	o := offer{view: p.view(cluster), pass: p, fleet: target.Fleet.Clusters}
 	if o.view.described == nil {
 		return o, refuse("cluster %s is not described, or has mistakes; see muster validate", cluster)
 	}
@@ -109,11 +110,35 @@ func (o offer) name(seller providers.Committer) (string, error) {
 		return "", refuse("nothing was bought, since cluster %s is %s", c.Name, c.State)
 	}
 	name, err := seller.CommitmentName(c, o.Pool, o.pass.inventory)
-	switch {
+	switch committed, room := o.coverage(); {
 	case err != nil:
 		return "", refuse("nothing was bought: %w", err)
+	case committed > 0 && committed+o.Machines > room:
+		return "", refuse("nothing was bought, since the fleet is committed to %d %s in %s already, and its pools there have at most %d; "+
+			"a commitment adds to the earlier ones, so give machines only what they leave uncovered", committed, o.MachineType, c.GCP.Region(), room)
 	case o.Total == nil:
 		return "", refuse("nothing was bought, since the price is unknown; give Google's hourly price as fleet: prices: machines: %q: %q", o.MachineType, o.Term)
 	}
 	return name, nil
+}
+
+// coverage counts the machines of the quote's type that the fleet is committed
+// to, and those that it can run on a commitment. One serves its whole project and
+// region, whatever has been renamed or edited since it was bought.
+func (o offer) coverage() (committed, room int) {
+	project, region := o.view.described.GCP.Project, o.view.described.GCP.Region()
+	for _, p := range o.pass.inventory.Facts.Commitments {
+		if !p.Ended && p.Project == project && p.Region == region && p.MachineType == o.MachineType {
+			committed += p.Machines
+		}
+	}
+	for _, c := range o.fleet {
+		for _, pool := range c.Pools {
+			covered := pool.Capacity.Model == schema.ModelOnDemand || pool.Capacity.Model == schema.ModelReservation
+			if covered && pool.MachineType == o.MachineType && c.State != schema.StateTerminated && c.GCP.Project == project && c.GCP.Region() == region {
+				room += pool.MaxSize
+			}
+		}
+	}
+	return committed, room
 }

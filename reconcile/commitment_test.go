@@ -2,6 +2,7 @@ package reconcile_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -64,6 +65,39 @@ func TestCommitmentIsBoughtOnceAndOnlyByAPerson(t *testing.T) {
 	}
 	for _, after := range []reconcile.Target{lab(), lab(`pools: gpu: commitment: {term: "3y", machines: 1}`), lab(threeYears, `state: "terminated"`)} {
 		f.judged(after, "commitment-status", "warn: goes on being billed")
+	}
+}
+
+func TestAnEditedEntryDoesNotCommitToTheSameMachinesAgain(t *testing.T) {
+	f := newFleet(t)
+	buy := func(cluster, fields string) error {
+		_, err := f.BuyCommitment(t.Context(), f.commitAll(map[string]string{cluster: fields}), cluster, "gpu", acceptQuote)
+		return err
+	}
+	f.must(buy("lab", h100s(2, threeYears)))
+	for cluster, fields := range map[string]string{"lab": h100s(3, `pools: gpu: commitment: {term: "3y", machines: 3}`), "renamed": h100s(2, threeYears)} {
+		if err := buy(cluster, fields); !errors.Is(err, reconcile.ErrRefused) || !strings.Contains(err.Error(), "committed to 2 a3-highgpu-8g") {
+			t.Errorf("buying for %s gave %v", cluster, err)
+		}
+	}
+	f.must(buy("lab", h100s(3, `pools: gpu: commitment: {term: "3y", machines: 1}`)))
+}
+
+func TestARunningMachineTakesUpItsCommitmentsReservation(t *testing.T) {
+	f := newFleet(t)
+	target := f.commitAll(map[string]string{"lab": h100s(2, threeYears)})
+	f.converge(target)
+	before := f.instances()
+	quote, err := f.BuyCommitment(t.Context(), target, "lab", "gpu", acceptQuote)
+	f.must(err)
+	f.remaining(target)
+	f.replaced(before)
+	// A plan reads only the reservations that a pool names.
+	named := fmt.Sprintf(`pools: gpu: capacity: {model: "reservation", reservation: %q}`, quote.Purchase.Reservation)
+	result, err := f.Plan(t.Context(), f.commitAll(map[string]string{"lab": h100s(2, threeYears, named)}))
+	f.must(err)
+	if got := result.Reservations; len(got) != 1 || got[0].Count != 2 || got[0].InUse != 2 {
+		t.Errorf("the reservations are %+v", got)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/reconcile"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -96,4 +97,49 @@ func TestMachineTypeThatTheCloudLacksIsDenied(t *testing.T) {
 	f := newFleet(t)
 	f.must(f.control.Inject(t.Context(), control.Fault{Path: "machineTypes/a3-highgpu-8g", Status: 404}))
 	f.judged(f.commitAll(map[string]string{"lab": h100s(1)}), "machine-type-offered", "deny: does not offer a3-highgpu-8g in us-central1-a")
+}
+
+func TestAMoveToAnotherBlockCanBeReverted(t *testing.T) {
+	f := newFleet(t)
+	f.must(f.control.AddReservation(t.Context(), control.Reservation{
+		Project: "acme-ml", Zone: "us-central1-a", Name: "r", MachineType: "a3-highgpu-8g", Count: 4, Dense: true, Blocks: 2,
+	}))
+	in := func(block int) reconcile.Target {
+		return f.commitAll(map[string]string{"lab": h100s(2, fmt.Sprintf(`pools: gpu: capacity: {model: "reservation", reservation: "r", block: "r-block-000%d"}`, block))})
+	}
+	f.converge(in(1))
+	f.until(in(2), plan.WaitJobs, f.submit("lab-gpu-001", "lab-gpu-002"))
+	f.judged(in(1), "reservation", "")
+}
+
+func TestRemovingTheLastPoolWithARecipeDoesNotDowngradeSlurm(t *testing.T) {
+	f := newFleet(t)
+	f.converge(f.commit(1, `pools: big: {machineType: "a3-ultragpu-8g", size: 1, capacity: model: "spot"}`))
+	before := f.instances()
+	f.judged(f.commit(1), "slurm-version", `deny: set slurm: version: "25.11.4"`)
+	f.converge(f.commit(1, `slurm: version: "25.11.4"`))
+	delete(before, "lab-big-001")
+	f.replaced(before)
+}
+
+func TestAFailedBuildIsTriedAgainEverLater(t *testing.T) {
+	f := newFleet(t)
+	f.must(f.control.AddImage(t.Context(), control.Image{Project: "acme-ml", Name: "base", Broken: control.BrokenBuild}))
+	target, records := f.commit(1, `recipes: default: base: "base"`, `slurm: version: "25.11.4"`, `pools: gpu: image: "default"`), store.Store{Objects: f.Store}
+	for failures := 1; failures <= 2; failures++ {
+		f.settle(target, plan.Failed)
+		all, _, err := records.Records(t.Context())
+		f.must(err)
+		most := 0
+		for key, attempt := range all["lab"].Attempts {
+			most = max(most, attempt.Failures)
+			// With no reason left, its wait is over.
+			attempt.Error, attempt.Failed = "", time.Now()
+			all["lab"].Attempts[key] = attempt
+		}
+		if most != failures {
+			t.Fatalf("after %d failed builds, the record counts %d", failures, most)
+		}
+		f.must(records.Save(t.Context(), all["lab"]))
+	}
 }

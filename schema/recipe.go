@@ -23,6 +23,8 @@ type Build struct {
 	// Arch and Plugin are the machine type's.
 	Arch   string `json:"arch"`
 	Plugin string `json:"plugin"`
+	// BareMetal is set for a type that drives its RDMA interfaces itself, as A4X Max does.
+	BareMetal bool `json:"bareMetal,omitempty"`
 	// Path is the first field that asks for it, such as "pools.train.image".
 	Path string `json:"path"`
 }

@@ -13,7 +13,4 @@ cluster: {
 		home: {kind: "filestore", tier: "HIGH_SCALE_SSD", sizeGiB: 10240, mountPath: "/home"}
 		localssd: {kind: "scratch", mountPath: "/mnt/localssd"}
 	}
-
-	// The machines also need DOCA-OFED and asapd-lite, which the default recipe
-	// lacks. Install them in recipes.default.scripts: see docs/images.md.
 }

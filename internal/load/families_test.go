@@ -1,6 +1,7 @@
 package load
 
 import (
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -78,6 +79,29 @@ func TestMisplacedSecretsAreNeverShown(t *testing.T) {
 	} {
 		if got := report(load(t, files{labFile: minimal + text})); got == "" || strings.Contains(got, "hunter2") {
 			t.Errorf("%s gives %q", text, got)
+		}
+	}
+}
+
+func TestBareMetalGetsAnImageOfItsOwn(t *testing.T) {
+	c := lab(t, `cluster: pools: a4x: {machineType: "a4x-highgpu-4g", size: 18}
+		cluster: pools: max: {machineType: "a4x-maxgpu-4g-metal", size: 18}`)
+	for pool, want := range map[string]bool{"a4x": false, "max": true} {
+		if b := c.Builds[path.Base(c.Pools[pool].Image)]; b.BareMetal != want || b.Plugin != "gib" {
+			t.Errorf("pool %s boots %+v", pool, b)
+		}
+	}
+}
+
+func TestTwoVolumesOfOneNameAreRefused(t *testing.T) {
+	const home = `cluster: volumes: a: {existing: "data", mountPath: "/a"}
+		cluster: volumes: b: `
+	for volume, want := range map[string]string{
+		`{kind: "hyperdisk-ml", existing: "data", mountPath: "/b"}`: "volume a names a filestore data too",
+		`{existing: "lab-state", mountPath: "/b"}`:                  "the head's state disk",
+	} {
+		if got := report(load(t, files{labFile: minimal + home + volume})); !strings.Contains(got, want) {
+			t.Errorf("%s gives %q", volume, got)
 		}
 	}
 }

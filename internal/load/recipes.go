@@ -73,6 +73,7 @@ func (d *draft) checkSlurmVersion(at, version string) {
 // buildFor completes a recipe for a machine type, and returns its image.
 func (d *draft) buildFor(at, recipe string, t schema.MachineType) (string, schema.Software) {
 	b := schema.Build{Recipe: d.Recipes[recipe], Arch: t.Arch, Plugin: t.Plugin, Path: at}
+	b.BareMetal = t.Fabric != nil && t.Fabric.RDMAProfile == "roce-metal"
 	release, driver := "2404", defaultDriver
 	if t.Plugin == "tcpx" {
 		// TCPX's kernel exists only for this release.
@@ -96,6 +97,9 @@ func (d *draft) buildFor(at, recipe string, t schema.MachineType) (string, schem
 func imageName(fleet string, b schema.Build) string {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%q\n", []string{fleet, b.Base, b.Driver, b.Slurm, b.Arch, b.Plugin})
+	if b.BareMetal {
+		fmt.Fprintln(sum, "bare metal")
+	}
 	for _, name := range sortedKeys(b.Scripts) {
 		fmt.Fprintf(sum, "script %q %q\n", name, b.Scripts[name])
 	}

@@ -142,6 +142,11 @@ var bareName = regexp.MustCompile("^" + namePattern + "$")
 func (d *draft) checkExistingVolume(name string) {
 	at, v := "volumes."+name, d.Volumes[name]
 	key, own := strings.CutPrefix(v.Existing, d.Name+"-")
+	keys := sortedKeys(d.Volumes)
+	namesake := slices.IndexFunc(keys, func(other string) bool {
+		o := d.Volumes[other]
+		return other < name && o.Existing == v.Existing && o.Kind != v.Kind && o.Kind != schema.VolumeBucket
+	})
 	switch {
 	case v.Kind == schema.VolumeBucket:
 		if d.GCP.NodeServiceAccount == "" && !d.unsure("gcp.nodeServiceAccount") && !d.partial {
@@ -151,6 +156,11 @@ func (d *draft) checkExistingVolume(name string) {
 		d.deny(at+".existing", "%s is not the name of a %s; write up to 63 lowercase letters, digits and hyphens", quote(v.Existing), v.Kind)
 	case own && d.Volumes[key].Made():
 		d.deny(at+".existing", "%s is this cluster's own volume %s, which is mounted already; remove one of the two", v.Existing, key)
+	case v.Existing == d.Name+"-state":
+		d.deny(at+".existing", "%s is the name of the head's state disk; use a volume of another name", v.Existing)
+	case namesake >= 0:
+		d.deny(at+".existing", "volume %s names a %s %s too, and muster tells a cluster's volumes apart by name; remove one, or mount a file server by its source",
+			keys[namesake], d.Volumes[keys[namesake]].Kind, v.Existing)
 	case v.Kind == schema.VolumeHyperdiskML && !v.ReadOnly:
 		d.deny(at+".readOnly", "a Hyperdisk ML that several machines share cannot be written; remove readOnly")
 	}

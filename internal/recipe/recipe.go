@@ -28,6 +28,10 @@ func Steps(b schema.Build) []string {
 	if b.Driver != "" {
 		steps = append(steps, "driver", "dcgm")
 	}
+	if b.BareMetal {
+		// Lustre's client and gIB are then built on its RDMA stack.
+		steps = append(steps, "doca", "asapd")
+	}
 	steps = append(steps, "slurm", "containers", "nfs", "gcsfuse", "lustre")
 	if b.Driver != "" && b.Plugin != "" {
 		steps = append(steps, b.Plugin)

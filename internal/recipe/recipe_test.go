@@ -59,7 +59,7 @@ func TestEveryFamilysScriptIsBash(t *testing.T) {
 		if machine.Plugin == "" {
 			continue
 		}
-		script, err := Script(image, schema.Build{Recipe: schema.Recipe{Driver: "580", Slurm: "25.11.4"}, Arch: machine.Arch, Plugin: machine.Plugin})
+		script, err := Script(image, schema.Build{Recipe: schema.Recipe{Driver: "580", Slurm: "25.11.4"}, Arch: machine.Arch, Plugin: machine.Plugin, BareMetal: strings.HasSuffix(name, "-metal")})
 		cmd := exec.CommandContext(t.Context(), "bash", "-n")
 		cmd.Stdin = strings.NewReader(script)
 		if out, checkErr := cmd.CombinedOutput(); err != nil || checkErr != nil || len(out) > 0 || !strings.Contains(script, "step_"+machine.Plugin+"()") {

@@ -147,9 +147,6 @@ func (im *Import) convertBuild(pools []pool) {
 		if n > 0 {
 			im.put("pools."+p.name+".image", "default", place{})
 		}
-		if strings.HasPrefix(p.facts.Family, "A4X Max") {
-			im.note("A4X Max needs DOCA-OFED and asapd-lite, which muster's image lacks. Install them in recipes.default.scripts before the first apply.")
-		}
 	}
 }
 

@@ -92,7 +92,7 @@ _faults[path] contains lib.finding(
 	pool := lib.pools[path].spec
 	some block in found.blocks
 	block.name == _block(pool)
-	room := block.count - max([block.inUse - _own_in(path, found, block.name), 0])
+	room := block.count - max([block.inUse - _own_in(path, found, block), 0])
 	pool.size > room
 }
 
@@ -132,9 +132,11 @@ _block(pool) := concat("/", [pool.capacity.block, pool.capacity.subBlock]) if {
 	pool.capacity.block != ""
 }
 
-# A pool that leaves one named block for another has no machine in the new one.
-_own_in(path, found, block) := 0 if {
+# A pool that leaves one named block for another has only what a revert finds there.
+_own_in(path, found, block) := object.get(block, ["users", _user(path)], 0) if {
 	was := _block(lib.earlier[path])
-	not startswith(block, was)
-	not startswith(was, block)
-} else := object.get(found.users, concat("/", [input.cluster.name, trim_prefix(path, "pools.")]), 0)
+	not startswith(block.name, was)
+	not startswith(was, block.name)
+} else := object.get(found.users, _user(path), 0)
+
+_user(path) := concat("/", [input.cluster.name, trim_prefix(path, "pools.")])

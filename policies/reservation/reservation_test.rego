@@ -48,6 +48,15 @@ test_leaving_a_lost_reservation_is_allowed if {
 	count(rule.deny) == 0 with input as example.after(lost, object.union(lost, {"cluster": {"state": "terminated"}}))
 }
 
+test_going_back_to_a_block_counts_the_machines_still_in_it if {
+	away := example.reserved({"capacity": {"block": "b2"}}, {})
+	every own, denials in {2: 0, 1: 1} {
+		block := {"name": "b1", "count": 2, "inUse": 2, "users": {"lab/train": own}}
+		back := example.reserved(_in_block, {"inUse": 2, "users": {"lab/train": 2}, "blocks": [block]})
+		count(rule.deny) == denials with input as example.after(away, back)
+	}
+}
+
 test_what_another_cluster_is_to_make_is_not_free if {
 	given := example.reserved({}, {"count": 3})
 	found := rule.deny with input as object.union(given, {"fleet": {"clusters": {"other": given.cluster}}})

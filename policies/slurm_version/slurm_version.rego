@@ -6,7 +6,8 @@
 #   window, and to none that is newer. A change of the controller's version is compared
 #   with the one that runs, or else with the one last described, so an upgrade that has
 #   not reached the controller can be reverted. Workers keep no state, and may go back within the window.
-#   Only versions that a recipe names are known: an image of your own is not judged.
+#   Only versions that a recipe names are known, and those of Google's Ubuntu, which a head
+#   goes back to when the last pool with a recipe is removed. An image of your own is not judged.
 # custom:
 #   hardLimit: true
 #   given: The controller runs Slurm 23.11.10.
@@ -27,6 +28,14 @@ deny contains lib.finding(
 ) if {
 	_changes
 	_release(_wanted) < _release(_current)
+}
+
+deny contains lib.finding(
+	["head", "image"],
+	"the head would go back to Ubuntu's Slurm %s, which cannot read the state that %s has written, and would lose every job; set slurm: version: %q",
+	[_ubuntus, _current, lib.earlier.head.slurmVersion],
+) if {
+	_falls_back
 }
 
 deny contains lib.finding(
@@ -68,6 +77,22 @@ warn contains lib.finding(
 	_wanted == ""
 	lib.specs.head.image != lib.earlier.head.image
 	lib.earlier.head.slurmVersion != ""
+	not _falls_back
+}
+
+_falls_back if {
+	_wanted == ""
+	lib.earlier.head.slurmVersion != ""
+	_release(_ubuntus) < _release(_current)
+}
+
+_base := input.cluster.builds[regex.replace(lib.specs.head.image, `.*/`, "")].base if {
+	true
+} else := lib.specs.head.image
+
+_ubuntus := version if {
+	some release, version in {"2204": "21.08", "2404": "23.11"}
+	regex.match(sprintf(`^projects/ubuntu-os-(cloud|accelerator-images)/.*-%s-`, [release]), _base)
 }
 
 _clients[path] := spec if {

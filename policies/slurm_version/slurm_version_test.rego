@@ -63,3 +63,15 @@ test_leaving_workers_behind_is_denied if {
 test_unknown_image_is_warned if {
 	count(rule.warn) == 1 with input as _move("25.11.4", "")
 }
+
+test_falling_back_on_ubuntus_slurm_is_denied if {
+	ubuntu := "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64"
+	every cluster in [
+		{"head": {"image": ubuntu}},
+		{"head": {"image": "projects/p/global/images/built"}, "builds": {"built": {"base": ubuntu}}},
+	] {
+		found := rule.deny with input as object.union(_move("25.11.4", ""), {"cluster": cluster})
+		example.says(found, `set slurm: version: "25.11.4"`)
+		count(rule.deny) == 0 with input as object.union(_move("23.11.10", ""), {"cluster": cluster})
+	}
+}

@@ -164,7 +164,8 @@ func TestASharedReservationIsTakenBySubBlock(t *testing.T) {
 	w.ok(w.control.AnnounceMaintenance(t.Context(), control.Maintenance{Project: "acme-gpus", Zone: c.GCP.Zone, Reservation: "b200", In: time.Hour}))
 	r := w.observe(c).Reservations[0]
 	w.says(fmt.Sprint(r.Project, r.Exists, r.Dense, r.Count, r.InUse, r.Ends.Equal(ends), r.Maintenance != nil, r.Users, r.Blocks),
-		"acme-gpustrue true 8 1 true true map[lab/gpu:1] [{b200-block-0001 4 0} {b200-block-0002 4 1} {b200-block-0002/b200-block-0002-subblock-0001 4 1}]")
+		"acme-gpustrue true 8 1 true true map[lab/gpu:1] "+
+			"[{b200-block-0001 4 0 map[]} {b200-block-0002 4 1 map[lab/gpu:1]} {b200-block-0002/b200-block-0002-subblock-0001 4 1 map[lab/gpu:1]}]")
 
 	pool.Capacity.SubBlock = "typo"
 	c.Pools["gpu"] = pool

@@ -46,8 +46,9 @@ func (s site) names(kind, existing string) bool {
 	return s.hasVolume(func(v schema.Volume) bool { return v.Kind == kind && v.Existing == existing })
 }
 
+// borrowBucket gives a name that no other volume can have.
 func (e expansion) borrowBucket(name string) plan.Resource {
-	r := plan.Resource{Ref: e.global(plan.Volume, name), Borrowed: true, Native: lent{}, Address: name}
+	r := plan.Resource{Ref: e.global(plan.Volume, "gs://"+name), Borrowed: true, Native: lent{}, Address: name}
 	if e.survey.missingBuckets[name] {
 		e.absent(&r, "there is no bucket %s", name)
 	}

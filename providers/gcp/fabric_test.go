@@ -155,15 +155,22 @@ func TestEachDomainHasAPolicyOfItsOwn(t *testing.T) {
 	for range 2 {
 		w.ok(w.ask(c, 18, 19, 36))
 	}
-	for n, want := range map[int]string{1: "lab-gpu-domain-1", 18: "lab-gpu-domain-1", 19: "lab-gpu-domain-2", 36: "lab-gpu-domain-2"} {
-		w.says(strings.Join(w.instance(c, c.MachineName("gpu", n)).GetResourcePolicies(), " "), want)
+	for n, want := range map[int]string{1: "-d1", 18: "-d1", 19: "-d2", 36: "-d2"} {
+		w.says(strings.Join(w.instance(c, c.MachineName("gpu", n)).GetResourcePolicies(), " "), "lab-gpu-5e7c2d"+want)
 		w.says(w.actual(c, plan.Machine, c.MachineName("gpu", n)).Fields[placementField], "1x72")
 	}
 	stray, s := w.instance(c, worker), w.observe(c).Native.(surveys)["acme-ml"]
 	stray.Name = new("lab-gpu-020")
-	w.says(s.placementOf(stray), "lab-gpu-domain-1")
+	w.says(s.placementOf(stray), "lab-gpu-5e7c2d-d1")
 	stray.ResourcePolicies = nil
 	w.says(s.placementOf(stray), "")
+
+	// The sandbox's policies never go bad, so the reading is altered.
+	desired := w.desired(c, plan.Machine, worker)
+	for _, policy := range desired.Native.(machineRecipe).survey.placements {
+		policy.Status = new("INVALID")
+	}
+	w.says(fmt.Sprint(w.do(plan.Change{Action: plan.Create, Desired: &desired})), "is INVALID; delete it")
 }
 
 func TestASharedVPCIsUsedAndLeftAlone(t *testing.T) {
@@ -211,4 +218,26 @@ func TestOSLoginAndTheNodesAccountReachTheMachines(t *testing.T) {
 	if fields := differences(w.desired(c, plan.Machine, c.LoginName()), w.actual(c, plan.Machine, c.LoginName())); len(fields) != 2 {
 		t.Errorf("turning both off changes %v", fields)
 	}
+}
+
+func TestADomainMovesToItsReservationsSuccessor(t *testing.T) {
+	w := newWorld(t)
+	c := w.reservedLab("a4x-highgpu-4g")
+	w.converge(c)
+	w.ok(w.ask(c, 2))
+	w.ok(w.control.AddReservation(t.Context(), control.Reservation{
+		Project: "acme-ml", Zone: c.GCP.Zone, Name: "next", MachineType: "a4x-highgpu-4g", Count: 18, Dense: true,
+	}))
+	pool := c.Pools["gpu"]
+	pool.Capacity.Reservation = "next"
+	c.Pools["gpu"] = pool
+	// The canary goes while its domain's other machine holds the old sub-block.
+	w.ok(w.remove(c, plan.Machine, worker))
+	for range 2 {
+		w.ok(w.ask(c, 1))
+	}
+	if fields := differences(w.desired(c, plan.Machine, worker), w.actual(c, plan.Machine, worker)); len(fields) > 0 {
+		t.Errorf("the canary differs in %v", fields)
+	}
+	w.says(w.actual(c, plan.Machine, "lab-gpu-002").Fields[placementField], "1x72")
 }

@@ -16,12 +16,21 @@ import (
 // https://docs.cloud.google.com/iap/docs/using-tcp-forwarding
 const iapRange = "35.235.240.0/20"
 
+// lustrePorts are where Managed Lustre's servers call their clients back. The rule
+// outlasts a volume's entry, since a job may keep it mounted.
+// https://docs.cloud.google.com/managed-lustre/docs/vpc
+var lustrePorts = []string{"tcp:988", "tcp:6988"}
+
 func (e expansion) expandFirewalls() []plan.Resource {
 	resources := []plan.Resource{
 		e.firewall(e.internal(), "", schema.FirewallRule{From: append(e.volumeRanges(), e.cidr()), Allow: []string{"all"}, To: "all"}),
 		e.firewall(e.global(plan.Firewall, e.Name+"-ssh"), "", schema.FirewallRule{
 			From: slices.AppendSeq([]string{iapRange}, maps.Values(e.SSH.From)), Allow: []string{"tcp:22"}, To: "all",
 		}),
+	}
+	if ref, from := e.global(plan.Firewall, e.Name+"-lustre"), e.serviceRanges(); len(from) > 0 &&
+		(e.find(ref).Name != "" || e.hasVolume(func(v schema.Volume) bool { return v.Kind == schema.VolumeLustre })) {
+		resources = append(resources, e.firewall(ref, "", schema.FirewallRule{From: from, Allow: lustrePorts, To: "all"}))
 	}
 	for _, key := range slices.Sorted(maps.Keys(e.Firewall.Rules)) {
 		path := "firewall.rules." + key

@@ -196,4 +196,6 @@ func (r *countingRunner) Start(machine.Spec) error {
 func (*countingRunner) Stop(string) error              { return nil }
 func (*countingRunner) Console(string) ([]byte, error) { return nil, nil }
 
+func (*countingRunner) Damage(string, control.Defect) error { return nil }
+
 func (*countingRunner) Dial(context.Context, string, int) (net.Conn, error) { return nil, errAdmitted }

@@ -70,6 +70,16 @@ func (e expansion) freePeeringRange() netip.Prefix {
 	return netip.Prefix{}
 }
 
+// serviceRanges returns the ranges that the cluster's network has for services.
+func (e expansion) serviceRanges() (ranges []string) {
+	for _, t := range e.survey.tenants[link(e.network(), "networks")] {
+		if _, err := netip.ParsePrefix(t.cidr); t.Kind == plan.Peering && err == nil {
+			ranges = append(ranges, t.cidr)
+		}
+	}
+	return ranges
+}
+
 type peeringRecipe struct {
 	site
 	free netip.Prefix

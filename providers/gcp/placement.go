@@ -2,6 +2,7 @@ package gcp
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,9 +31,11 @@ const (
 
 func gpuTopology(t schema.MachineType) string { return fmt.Sprintf("1x%d", t.DomainSize*t.GPUs) }
 
-// placement names the policy of one of a pool's domains, which count from one.
-func (s site) placement(pool string, domain int) plan.Ref {
-	return s.regional(plan.Placement, fmt.Sprintf("%s-domain-%d", s.stem(pool), domain))
+// placement names the policy of one of a pool's domains, which count from one. A
+// policy is tied to the sub-block of its machines, so each reservation needs its own.
+func (r machineRecipe) placement(domain int) plan.Ref {
+	sum := sha256.Sum256([]byte(r.shape.Capacity.Project + "/" + r.shape.Capacity.Reservation))
+	return r.regional(plan.Placement, fmt.Sprintf("%s-%x-d%d", r.stem(r.pool), sum[:3], domain))
 }
 
 // machineNumber returns the number that ends a worker's name, or zero.
@@ -97,7 +100,7 @@ func (r machineRecipe) domain(name string) (plan.Ref, int) {
 		return plan.Ref{}, 0
 	}
 	index := (machineNumber(name)-1)/size + 1
-	return r.placement(r.pool, index), index
+	return r.placement(index), index
 }
 
 // place starts to make the policy of a machine's domain, and reports whether
@@ -110,6 +113,9 @@ func (r machineRecipe) place(ctx context.Context, p *Provider, name string) (rea
 	if policy := r.survey.placements[ref]; policy != nil {
 		if marks := described(policy.GetDescription()); !r.survey.owns(marks) || marks[labelCluster] != r.Name {
 			return false, "", fmt.Errorf("%w: placement policy %s is not this cluster's; remove or rename it", providers.ErrRefused, ref.Name)
+		}
+		if status := policy.GetStatus(); status == "INVALID" || status == "EXPIRED" {
+			return false, "", fmt.Errorf("%w: placement policy %s is %s; delete it, and muster makes another", providers.ErrRefused, ref.Name, status)
 		}
 		return policy.GetStatus() == "READY" && r.survey.running[link(ref, "resourcePolicies")] == "", "", nil
 	}

@@ -41,7 +41,20 @@ type holding struct {
 	named bool
 	// parts holds the blocks that are named, each with whether a sub-block is too.
 	parts map[string]bool
-	users map[string]int
+	// users counts machines by CLUSTER/POOL, and blockUsers those that name each block.
+	users      map[string]int
+	blockUsers map[string]map[string]int
+}
+
+// use counts a machine.
+func (h *holding) use(user string, c schema.Capacity) {
+	h.users[user]++
+	for _, block := range []string{c.Block, c.Block + "/" + c.SubBlock} {
+		if h.blockUsers[block] == nil {
+			h.blockUsers[block] = map[string]int{}
+		}
+		h.blockUsers[block][user]++
+	}
 }
 
 // reservationPath is how a machine names its reservation.
@@ -80,7 +93,7 @@ func (s *survey) readReservations(ctx context.Context) {
 	s.holdings = map[reservationKey]*holding{}
 	hold := func(key reservationKey, c schema.Capacity) *holding {
 		if s.holdings[key] == nil {
-			s.holdings[key] = &holding{parts: map[string]bool{}, users: map[string]int{}}
+			s.holdings[key] = &holding{parts: map[string]bool{}, users: map[string]int{}, blockUsers: map[string]map[string]int{}}
 		}
 		h := s.holdings[key]
 		if c.Block != "" {
@@ -99,7 +112,7 @@ func (s *survey) readReservations(ctx context.Context) {
 	for _, instance := range s.machines {
 		if c := s.capacity(instance); c.Reservation != "" {
 			key := reservationKey{cmp.Or(c.Project, s.project), last(instance.GetZone()), c.Reservation}
-			hold(key, c).users[instance.GetLabels()[labelCluster]+"/"+instance.GetLabels()[labelPool]]++
+			hold(key, c).use(instance.GetLabels()[labelCluster]+"/"+instance.GetLabels()[labelPool], c)
 		}
 	}
 	var listErr error
@@ -164,6 +177,9 @@ func (s *survey) readBlocks(ctx context.Context, key reservationKey, h *holding)
 			h.blocks = append(h.blocks, plan.Block{Name: block.Name + "/" + b.GetName(), Count: int(b.GetCount()), InUse: int(b.GetInUseCount())})
 		})
 	}
+	for i, block := range h.blocks {
+		h.blocks[i].Users = h.blockUsers[block.Name]
+	}
 	slices.SortFunc(h.blocks, func(a, b plan.Block) int { return cmp.Compare(a.Name, b.Name) })
 	return err
 }
@@ -183,8 +199,12 @@ func (s *survey) addReservations(list []plan.Reservation) []plan.Reservation {
 		}
 		maps.Copy(list[i].Users, r.Users)
 		for _, block := range r.Blocks {
-			if !slices.ContainsFunc(list[i].Blocks, func(o plan.Block) bool { return o.Name == block.Name }) {
+			if j := slices.IndexFunc(list[i].Blocks, func(o plan.Block) bool { return o.Name == block.Name }); j < 0 {
 				list[i].Blocks = append(list[i].Blocks, block)
+			} else if list[i].Blocks[j].Users == nil {
+				list[i].Blocks[j].Users = block.Users
+			} else {
+				maps.Copy(list[i].Blocks[j].Users, block.Users)
 			}
 		}
 	}

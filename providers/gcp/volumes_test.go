@@ -129,7 +129,8 @@ func TestDatasetsAreLookedUpAndNeverMade(t *testing.T) {
 		{schema.VolumeHyperdiskML, "plain"}:   "has the type pd-standard",
 		{schema.VolumeHyperdiskML, "filling"}: "--access-mode READ_ONLY_MANY",
 	} {
-		r := w.desired(withVolumes(map[string]schema.Volume{"data": {Kind: volume[0], Existing: volume[1]}}), plan.Volume, volume[1])
+		name := map[string]string{schema.VolumeBucket: "gs://"}[volume[0]] + volume[1]
+		r := w.desired(withVolumes(map[string]schema.Volume{"data": {Kind: volume[0], Existing: volume[1]}}), plan.Volume, name)
 		if w.says(r.Busy, want); !r.Borrowed || r.Absent != (volume[1] == "typo") || r.Path != "volumes.data" {
 			t.Errorf("%s: %+v", volume, r)
 		}
@@ -171,4 +172,49 @@ func TestHyperdiskMLIsAttachedToWorkersAndNeverDetached(t *testing.T) {
 	}
 	w.says(w.actual(c, plan.Machine, "lab-gpu-001").Aliases["disks.first"], readOnlyDisk)
 	w.says(w.actual(c, plan.Machine, "lab-head").Aliases["disks.first"], "")
+}
+
+func TestLustresServersReachTheirClients(t *testing.T) {
+	w, host := newWorld(t), withVolumes(map[string]schema.Volume{"fast": fast})
+	w.converge(host)
+	guest := joining("lab-net", nil)
+	w.converge(guest)
+	w.says(w.actual(guest, plan.Firewall, "guest-lustre").Name, "")
+	guest.Volumes = map[string]schema.Volume{"lent": {Kind: schema.VolumeLustre, Existing: "lab-fast"}}
+	w.converge(guest)
+	for _, c := range []schema.Cluster{host, guest} {
+		// A job may keep a volume mounted after its entry has gone.
+		c.Volumes = nil
+		rule := w.desired(c, plan.Firewall, c.Name+"-lustre")
+		w.says(rule.Fields["from"]+" "+rule.Fields["allow"], "10.255.240.0/20 tcp:6988, tcp:988")
+	}
+}
+
+func TestABucketMayHaveAVolumesName(t *testing.T) {
+	w, c := newWorld(t), withVolumes(map[string]schema.Volume{"fast": fast, "copy": {Kind: schema.VolumeBucket, Existing: "lab-fast"}})
+	paths := map[string]string{}
+	for _, r := range w.wanted(c, w.observe(c)) {
+		// The planner knows a resource by its kind and name alone.
+		if other, twice := paths[r.Name]; r.Kind == plan.Volume && twice {
+			t.Errorf("%s and %s are both %s", other, r.Path, r.Name)
+		} else if r.Kind == plan.Volume {
+			paths[r.Name] = r.Path
+		}
+	}
+}
+
+func TestAHyperdiskMLsAgeIsReadForTheTypesThatMind(t *testing.T) {
+	w := newWorld(t)
+	c := w.reservedLab("a4-highgpu-8g")
+	w.byHand("/compute/v1/projects/acme-ml/zones/us-central1-b/disks",
+		`{"name": "weights", "type": "zones/us-central1-b/diskTypes/hyperdisk-ml", "accessMode": "READ_ONLY_MANY"}`)
+	c.Volumes = map[string]schema.Volume{"data": {Kind: schema.VolumeHyperdiskML, Existing: "weights"}}
+	created := w.desired(c, plan.Volume, "weights").Created
+	want := plan.DatedDisk{Project: "acme-ml", Zone: "us-central1-b", Name: "weights", Created: created}
+	if got := w.observe(c).Facts.Disks; created.IsZero() || !slices.Equal(got, []plan.DatedDisk{want}) {
+		t.Errorf("policy is told of %+v, want %+v", got, want)
+	}
+	if c.Pools = nil; len(w.observe(c).Facts.Disks) > 0 {
+		t.Error("the age is read for types that take any")
+	}
 }

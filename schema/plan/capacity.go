@@ -35,6 +35,8 @@ type Block struct {
 	Name  string `json:"name"`
 	Count int    `json:"count"`
 	InUse int    `json:"inUse"`
+	// Users lists the fleet's machines that name it or a part of it, as counts by CLUSTER/POOL.
+	Users map[string]int `json:"users,omitempty"`
 }
 
 // Maintenance is work on hosts that the cloud has announced. It stops their machines.
