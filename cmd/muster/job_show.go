@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-hpc/muster/internal/query"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -59,7 +61,8 @@ rest is still shown.`,
 				return explainSilence(c.Name, err)
 			}
 			sheet := jobSheet{plan.Version, c.Name, timeJob(job, time.Now())}
-			if len(job.Nodes) > 0 && job.GPUs > 0 {
+			// Without accounting, the scheduler does not say how many GPUs a finished job had.
+			if len(job.Nodes) > 0 && (job.GPUs > 0 || job.ExitCode != nil) {
 				if err := sheet.measure(ctx, f, c); ctx.Err() != nil {
 					return context.Cause(ctx)
 				} else if err != nil {
@@ -79,9 +82,25 @@ func (s *jobSheet) measure(ctx context.Context, f *fleet, c plan.ClusterStatus) 
 	table, err := head.Table(ctx, wire.SeriesQuery{Job: s.Job.ID, By: wire.ByGPU, Measures: render.PartMeasures(), Points: chartPoints})
 	if err == nil {
 		expectDevices(&table, s.Job, "")
-		s.Metrics = &table
+		s.Job, s.Metrics = withDevices(s.Job, table), &table
 	}
 	return err
+}
+
+// withDevices takes from a job's readings what the scheduler has forgotten of its GPUs.
+func withDevices(job plan.JobStatus, table query.Table) plan.JobStatus {
+	if len(job.Devices) > 0 || table.Cut {
+		return job
+	}
+	read := 0
+	job.Devices = map[string][]int{}
+	for _, row := range table.Rows {
+		if row.GPU != nil {
+			job.Devices[row.Node], read = append(job.Devices[row.Node], *row.GPU), read+1
+		}
+	}
+	job.GPUs = cmp.Or(job.GPUs, read)
+	return job
 }
 
 // timeJob works out how long a job has queued and run.

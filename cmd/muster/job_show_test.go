@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/query"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -20,6 +21,15 @@ func TestAJobIsFoundByItsIDOrWithinItsArray(t *testing.T) {
 	} {
 		if job, err := known.pick("lab", id); job.ID != want && (err == nil || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%s gives %q and %v, want %s", id, job.ID, err, want)
+		}
+	}
+}
+
+func TestAFinishedJobsGPUsComeFromItsReadings(t *testing.T) {
+	table := query.Table{Rows: []query.Row{{Node: "n-001"}, {Node: "n-001", GPU: new(2)}, {Node: "n-001", GPU: new(5)}}}
+	for recorded, want := range map[int]string{0: "2 map[n-001:[2 5]]", 3: "3 map[n-001:[2 5]]"} {
+		if job := withDevices(plan.JobStatus{GPUs: recorded}, table); fmt.Sprint(job.GPUs, job.Devices) != want {
+			t.Errorf("got %d %v, want %s", job.GPUs, job.Devices, want)
 		}
 	}
 }

@@ -45,11 +45,17 @@ func (p Printer) Job(cluster string, d JobDetail) {
 	}
 	p.jobTimes(d)
 	if len(job.Nodes) == 0 {
-		p.row(plain, "asks for", "%s, %s", count(job.NodeCount, "node"), count(job.GPUs, "GPU"))
+		if job.ExitCode == nil {
+			p.row(plain, "asks for", "%s, %s", count(job.NodeCount, "node"), count(job.GPUs, "GPU"))
+		}
 		return
 	}
 	p.row(plain, "nodes", "%s", hostlist(job.Nodes))
-	p.row(plain, "GPUs", "%d%s", job.GPUs, devices(job.Devices))
+	if job.GPUs == 0 && job.ExitCode != nil {
+		p.row(plain, "GPUs", "none on record")
+	} else {
+		p.row(plain, "GPUs", "%d%s", job.GPUs, devices(job.Devices))
+	}
 	if d.MetricsUnknown != "" {
 		p.row(yellow, "GPU use", "unknown: %s", d.MetricsUnknown)
 	} else if d.Metrics != nil {
