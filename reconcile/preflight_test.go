@@ -143,3 +143,20 @@ func TestAFailedBuildIsTriedAgainEverLater(t *testing.T) {
 		f.must(records.Save(t.Context(), all["lab"]))
 	}
 }
+
+func TestASlurmThatNeverRanCanBeTakenBack(t *testing.T) {
+	for _, running := range []bool{false, true} {
+		t.Run(fmt.Sprint("running=", running), func(t *testing.T) {
+			f := newFleet(t)
+			if running {
+				f.converge(f.commit(1))
+			}
+			f.must(f.control.AddImage(t.Context(), control.Image{Project: "acme-ml", Name: "base", Broken: control.BrokenBuild}))
+			f.until(f.commit(1, `recipes: default: base: "base"`, `slurm: version: "25.11.4"`), plan.WaitRetry, "the build failed")
+			if !running {
+				f.judged(f.commit(1, `slurm: version: "25.05.3"`), "slurm-version", "")
+			}
+			f.judged(f.commit(1), "slurm-version", "")
+		})
+	}
+}

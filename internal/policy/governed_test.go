@@ -131,7 +131,7 @@ func TestAPullRequestCannotSwitchARuleOff(t *testing.T) {
 		},
 		"invent a type": {
 			repo{ownFile: governing(limits, `machineTypes: "a9-huge": {cpus: 2, memoryMiB: 1, family: "A3 High"}`), lab: pool("a9-huge", 3)},
-			[]string{"lab allowed-machine-types", "lab cluster-budget", "lab fleet-budget", "policy-change"},
+			[]string{"lab allowed-machine-types", "lab cluster-budget", "lab fleet-budget", "lab slurm-version", "policy-change"},
 			"clusters/limits.cue:4 deny policy-change: fleet.machineTypes.a9-huge is added and cluster lab uses it",
 		},
 		"delete the rule":   {repo{rule: ""}, all, "policies/gpus.rego:1 warn policy-change: this policy file is removed (team rules: 1 before, 0 after)"},

@@ -96,7 +96,7 @@ func TestRulesThatNeedTheCloudAreListedUntilItIsObserved(t *testing.T) {
 		"policies/whole.rego":  "package muster.whole\ndeny contains `x` if count(object.get(input, `changes`, [])) > 0",
 	}
 	in := judging(cluster("lab", 2))
-	want := append([]string{"fixed-machine-type", "muster.keep", "muster.whole"}, cloudRules...)
+	want := append([]string{"fixed-machine-type", "muster.keep", "muster.whole", "slurm-version"}, cloudRules...)
 	slices.Sort(want)
 	if diff := cmp.Diff(want, check(t, files, in).Unchecked); diff != "" {
 		t.Errorf("unchecked (-want +got):\n%s", diff)

@@ -113,7 +113,27 @@ _running := regex.find_n(`\b\d\d\.\d\d(\.\d+)?`, input.scheduler, 1)[0] if start
 
 _current := _running if {
 	_running
-} else := lib.earlier.head.slurmVersion
+} else := lib.earlier.head.slurmVersion if {
+	not _never_ran
+}
+
+# The version last described has written no state if no head has ever reported,
+# or if the one that does is already as this change wants it.
+_never_ran if {
+	not input.offline
+	input.scheduler == ""
+	"create" in _head_actions
+}
+
+_never_ran if {
+	input.scheduler != ""
+	count(_head_actions & {"create", "replace"}) == 0
+}
+
+_head_actions contains change.action if {
+	some change in input.changes
+	[change.kind, change.path] == ["machine", "head"]
+}
 
 # A head whose image is not muster's, and stays, keeps the version that it reports.
 _controller := _wanted if {
