@@ -39,6 +39,11 @@ func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request
 		if len(v.ledger.Tripped) == 0 {
 			err = refuse("no breaker has tripped in cluster %s, so its repairs have not stopped", v.name)
 		}
+	case request.Verb == plan.VerbEndCheck:
+	case request.Verb == plan.VerbCheck:
+		if filed.Nodes, _, err = v.subjects(request); err == nil {
+			receipt.Request.Nodes, err = filed.Nodes, v.checkable(request)
+		}
 	case request.Verb == plan.VerbCancel:
 		receipt.Jobs, receipt.JobsUnknown, err = v.jobsNamed(request.Jobs)
 	default:
@@ -54,7 +59,7 @@ func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request
 
 // subjects returns the machines that a request is for, and their instance IDs.
 func (v *view) subjects(request plan.Request) ([]string, map[string]string, error) {
-	if !slices.Contains([]plan.Verb{plan.VerbCordon, plan.VerbDrain, plan.VerbUncordon, plan.VerbReplace, plan.VerbRestart}, request.Verb) {
+	if !slices.Contains([]plan.Verb{plan.VerbCordon, plan.VerbDrain, plan.VerbUncordon, plan.VerbReplace, plan.VerbRestart, plan.VerbCheck}, request.Verb) {
 		return nil, nil, fmt.Errorf("there is no request %q", request.Verb)
 	}
 	names, instances := slices.Clone(request.Nodes), map[string]string{}
@@ -81,6 +86,18 @@ func (v *view) subjects(request plan.Request) ([]string, map[string]string, erro
 	}
 	slices.Sort(names)
 	return slices.Compact(names), instances, nil
+}
+
+// checkable returns an error unless the head can begin a check now. One that
+// began whenever the head came back would have nobody to read it.
+func (v *view) checkable(request plan.Request) error {
+	if _, unknown := v.queue(); unknown != "" {
+		return fmt.Errorf("cluster %s cannot run a check now: %s; see muster status %[1]s", v.name, unknown)
+	}
+	if v.report.Scheduler == "simulated" {
+		return refuse("there is nothing to run: the machines of cluster %s are hollow; muster sandbox up --machines real gives them Slurm", v.name)
+	}
+	return wire.CheckOrder(request.Check).Check()
 }
 
 // queue returns the scheduler's jobs, or why they are not known.

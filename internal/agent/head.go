@@ -17,6 +17,7 @@ import (
 	"cloud.google.com/go/compute/metadata"
 
 	"github.com/muster-hpc/muster/internal/agent/answer"
+	"github.com/muster-hpc/muster/internal/agent/check"
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/agent/link"
@@ -46,11 +47,13 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 	self.Disk = &host.Disk{Device: "/dev/disk/by-id/google-" + wire.StateDevice, Dir: host.StateDir}
 	self.Equipped = func() { equipped.Store(true) }
 	self.Reported = func(whole bool) { passed.Store(whole) }
+	checks := check.New(filepath.Join(privateDir, "checks"), slurm.ConfPath, self.Log)
+	group.Go(func() { checks.Run(ctx) })
 	kept := &records{name: m.name}
 	measured := metrics.NewHead(metrics.HeadConfig{Cluster: m.cluster, Name: m.name, Log: self.Log})
 	group.Go(func() { measured.Run(ctx) })
 	group.Go(func() {
-		answer.Run(ctx, answer.Config{Mailbox: store, Source: kept, Metrics: measured, Interval: time.Second, Log: self.Log})
+		answer.Run(ctx, answer.Config{Mailbox: store, Source: kept, Metrics: measured, Checks: checks, Interval: time.Second, Log: self.Log})
 	})
 	open := func(ctx context.Context) (head.Scheduler, head.Agents, error) {
 		if err := self.Disk.Mount(ctx); err != nil {
@@ -78,7 +81,7 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 			serveErr = hub.Serve(ctx, listener, self.Log)
 			fail(serveErr)
 		})
-		return guarded{controller, controller}, hub, nil
+		return guarded{checks.Around(controller), controller}, hub, nil
 	}
 	head.Run(ctx, head.Config{
 		Cluster: m.cluster, Name: m.name, InstanceID: m.id,

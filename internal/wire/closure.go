@@ -58,6 +58,8 @@ type Task struct {
 	Jobs  []string `json:"jobs,omitempty"`
 	// Reason is a person's text, with their name, for a cordon.
 	Reason string `json:"reason,omitempty"`
+	// Check is for TaskCheck and TaskEndCheck.
+	Check CheckOrder `json:"check,omitzero"`
 }
 
 // A TaskVerb is what a task does.
@@ -76,6 +78,10 @@ const (
 	// has a Closure, or no ready machine, stays closed for that reason.
 	TaskUncordon TaskVerb = "uncordon"
 	TaskCancel   TaskVerb = "cancel"
+	// TaskCheck tests nodes with jobs. It has its result once the head has saved
+	// it, and QueryCheck tells the rest. TaskEndCheck cancels what is left of one.
+	TaskCheck    TaskVerb = "check"
+	TaskEndCheck TaskVerb = "end-check"
 )
 
 // A TaskResult is the outcome of a task that is still in the orders. A report

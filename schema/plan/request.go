@@ -20,7 +20,24 @@ const (
 	VerbCancel Verb = "cancel"
 	// VerbResume lets repairs go on in the pools whose breaker has tripped.
 	VerbResume Verb = "resume-repairs"
+	// VerbCheck has the head test nodes with jobs of its own, and VerbEndCheck has
+	// it stop. Each is done once the head has taken it on.
+	VerbCheck    Verb = "check"
+	VerbEndCheck Verb = "end-check"
 )
+
+// A Check says how nodes are to be tested.
+type Check struct {
+	// Of is the ID of the request that VerbEndCheck ends.
+	Of string `json:"of,omitempty"`
+	// Level is that of DCGM's diagnostic, from 1 to 4.
+	Level int  `json:"level,omitempty"`
+	NCCL  bool `json:"nccl,omitempty"`
+	// Expected has, by machine type, the least bus bandwidth that passes, in GB/s.
+	Expected map[string]float64 `json:"expected,omitempty"`
+	// Seconds is how long the head works on it.
+	Seconds int `json:"seconds,omitempty"`
+}
 
 // A Request is something momentary that a person asks of a cluster.
 type Request struct {
@@ -39,6 +56,7 @@ type Request struct {
 	// Force lets a drain or a replacement end the nodes' jobs.
 	Force  bool   `json:"force,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	Check  Check  `json:"check,omitzero"`
 }
 
 // A Receipt says what a request touches, and how far it has got.

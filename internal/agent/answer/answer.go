@@ -36,6 +36,8 @@ type Config struct {
 	Source  Source
 	// Metrics is nil on a head that has none.
 	Metrics Metrics
+	// Checks is nil on a head that runs none.
+	Checks Checks
 	// Interval is the time between reads of the queries, and the least between
 	// writes of one answer.
 	Interval time.Duration

@@ -116,6 +116,8 @@ func (s *server) ask(ctx context.Context, q wire.Query, cursor string) (result a
 		return measure(ctx, s.Metrics, q, Metrics.Series)
 	case wire.QueryUsage:
 		return measure(ctx, s.Metrics, q, Metrics.Usage)
+	case wire.QueryCheck:
+		return s.check(q, cursor)
 	}
 	return nil, "", fmt.Errorf("the head's agent does not know %q queries; muster apply upgrades it", q.Kind)
 }

@@ -85,11 +85,12 @@ func (p *planner) asked(m *machine) bool {
 
 var taskVerbs = map[plan.Verb]wire.TaskVerb{
 	plan.VerbCordon: wire.TaskCordon, plan.VerbDrain: wire.TaskCordon, plan.VerbUncordon: wire.TaskUncordon, plan.VerbCancel: wire.TaskCancel,
+	plan.VerbCheck: wire.TaskCheck, plan.VerbEndCheck: wire.TaskEndCheck,
 }
 
 // planTask hands a request to the head, until the report has its outcome.
 func (p *planner) planTask(request *store.Request) {
-	task := wire.Task{ID: request.ID, Verb: taskVerbs[request.Verb], Nodes: request.Nodes, Jobs: request.Jobs}
+	task := wire.Task{ID: request.ID, Verb: taskVerbs[request.Verb], Nodes: request.Nodes, Jobs: request.Jobs, Check: wire.CheckOrder(request.Check)}
 	if task.Verb == "" {
 		p.conclude(request.ID, fmt.Sprintf("this muster does not know how to %q; upgrade it", request.Verb))
 		return
