@@ -1,5 +1,5 @@
-// Package programs obtains the distribution's own Slurm, munge, MariaDB and sshd
-// for the sandbox's real machines, without installing them.
+// Package programs obtains the distribution's own Slurm, munge, MariaDB, Prometheus
+// and sshd for the sandbox's real machines, without installing them.
 //
 // The packages are downloaded by apt with state of its own and unpacked into
 // the user's cache. No maintainer script runs, so no user is added and no
@@ -47,6 +47,9 @@ var needs = []need{
 	{"slurmdbd", "slurmdbd"},
 	{"mariadbd", "mariadb-server-core"},
 	{"mariadb", "mariadb-client-core"},
+	// The first brings promtool, which is in it or in a package that it depends on.
+	{"prometheus", "prometheus"},
+	{"prometheus-node-exporter", "prometheus-node-exporter"},
 	{"sshd", "openssh-server"},
 	{"ssh-keygen", "openssh-client"},
 	{"sudo", "sudo"},
