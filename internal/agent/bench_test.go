@@ -13,13 +13,24 @@ import (
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
+// benchCluster has 1,000 workers in its roster, since the work of a pass grows
+// with that. Only the first one boots.
 func benchCluster(b *testing.B) *cluster {
+	const workers = 1000
 	c := newCluster(b)
+	c.orders.Pools["gpu"] = wire.Pool{MachineType: "big", MaxSize: workers}
+	for i := 2; i <= workers; i++ {
+		c.orders.Roster = append(c.orders.Roster, wire.Member{
+			Name: fmt.Sprintf("lab-gpu-%03d", i), InstanceID: strconv.Itoa(i), Address: fmt.Sprintf("10.0.%d.%d", 1+i/250, 1+i%250),
+			Role: wire.RoleWorker, Pool: "gpu", MachineType: "big",
+		})
+	}
 	// The agent serves its metrics as it does by default.
 	c.orders.Metrics = &wire.Metrics{RetentionMinutes: 60}
 	c.create(gpu1)
 	c.create(headName)
-	c.apply()
+	c.send()
+	c.awaitOpen(gpu1)
 	return c
 }
 
@@ -50,11 +61,11 @@ func BenchmarkKernelLineToClosedNode(b *testing.B) {
 	b.ReportMetric(took[len(took)-1].Seconds()*1000, "worst-ms")
 }
 
-// BenchmarkIdleNodeAgent watches a worker of 8 GPUs for 30 seconds a round. Its
+// BenchmarkIdleNodeAgent watches a worker of 8 GPUs for 10 seconds a round. Its
 // CPU time includes the programs that the agent runs and waits for, and no daemon.
 func BenchmarkIdleNodeAgent(b *testing.B) {
 	const (
-		round = 30 * time.Second
+		round = 10 * time.Second
 		// tick is the unit of /proc/PID/stat on every architecture that muster runs on.
 		tick = 10 * time.Millisecond
 	)
@@ -67,7 +78,7 @@ func BenchmarkIdleNodeAgent(b *testing.B) {
 		return ticks * tick, residentKiB
 	}
 	// The work of the boot is over by then.
-	time.Sleep(round / 3)
+	time.Sleep(round)
 	before, _ := read()
 	began, after, most := time.Now(), before, 0.0
 	for b.Loop() {
@@ -78,5 +89,5 @@ func BenchmarkIdleNodeAgent(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(most/1024, "RSS-MiB")
 	b.ReportMetric(100*(after-before).Seconds()/time.Since(began).Seconds(), "%core")
-	b.ReportMetric((after-before).Seconds()*1000/float64(b.N), "CPU-ms/30s")
+	b.ReportMetric((after-before).Seconds()*1000/float64(b.N), "CPU-ms/10s")
 }
