@@ -142,7 +142,7 @@ func (w *world) applyAsFarAs(what string, done func(outline string) bool) {
 func TestDisturbingChangesWaitForJobsWhileTheRestGoAhead(t *testing.T) {
 	w, before := running(t, 3)
 	w.occupy("lab-gpu-001", "lab-gpu-002", "lab-gpu-003")
-	w.lab(2, `cluster: pools: gpu: {machineType: "a3-highgpu-8g", labels: team: "vision"}`, `cluster: users: ada: uid: 2001`)
+	w.lab(2, `cluster: pools: gpu: {machineType: "a2-highgpu-1g", labels: team: "vision"}`, `cluster: users: ada: uid: 2001`)
 	w.applyAsFarAs("only jobs are waited for", func(changes string) bool {
 		return strings.Contains(changes, "removed release jobs") && strings.Contains(changes, "changed release jobs") &&
 			!strings.Contains(changes, " none")
