@@ -51,7 +51,7 @@ END
 "$muster" -C "$config" images script lab train >"$root/srv/build.sh"
 
 rm -rf "$root/var/tmp/muster-build" "$root/etc/muster/image"
-inside "MUSTER_BUILD_SKIP=driver dcgm gcsfuse lustre gib ${SKIP:-}" bash /srv/build.sh
+inside "MUSTER_BUILD_SKIP=driver dcgm gcsfuse lustre gib nccl ${SKIP:-}" bash /srv/build.sh
 
 # shellcheck disable=SC2016 # The inner shell expands them.
 inside PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root bash -ec '

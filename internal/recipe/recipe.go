@@ -34,7 +34,7 @@ func Steps(b schema.Build) []string {
 	}
 	steps = append(steps, "slurm", "containers", "nfs", "gcsfuse", "lustre")
 	if b.Driver != "" && b.Plugin != "" {
-		steps = append(steps, b.Plugin)
+		steps = append(steps, b.Plugin, "nccl")
 	}
 	return append(steps, "hooks", "settings", "scripts", "clean")
 }
