@@ -40,12 +40,12 @@ gather() {
 	export NCCL_DEBUG=WARN
 	# A Slurm can list PMIx and lack its library.
 	srun --mpi=pmix true >/dev/null 2>&1 || mpi=pmi2
-	out=$(srun --mpi=$mpi --ntasks-per-node="$gpus" --kill-on-bad-exit all_gather_perf -b 1G -e 8G -f 2 -g 1 -w 5 -n 20 -c 1 2>&1)
+	out=$(srun --mpi="$mpi" --ntasks-per-node="$gpus" --kill-on-bad-exit all_gather_perf -b 1G -e 8G -f 2 -g 1 -w 5 -n 20 -c 1 2>&1)
 	local status=$?
 	grep -m 1 'error while loading shared libraries' <<<"$out" | sed 's/^/lacks: what all_gather_perf needs: /' | grep . && return
 	((status == 0)) || { grep -Ei -m 2 'warn|error|fail' <<<"$out" | head -c 250; echo; }
 	grep -E '^ *[0-9]+ +[0-9]+ |^# (Out of|Avg)' <<<"$out" | tr -s ' ' | tail -n 6
-	return $status
+	return "$status"
 }
 
 PATH=/usr/local/gib/bin:$PATH:/opt/nccl-tests/build
