@@ -138,6 +138,9 @@ func addScheduler(s *plan.ClusterStatus, report wire.Report) {
 	if report.Problem != nil {
 		s.Problems = append(s.Problems, report.Problem.Message)
 	}
+	if report.MetricsProblem != "" {
+		s.Problems = append(s.Problems, "some metrics are missing, which holds nothing else up: "+report.MetricsProblem)
+	}
 	if report.Unknown != "" {
 		s.Problems = append(s.Problems, "the state of nodes and jobs is unknown: "+report.Unknown)
 	}
