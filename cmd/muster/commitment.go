@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -128,26 +126,15 @@ func wholeDollars(amount float64) string {
 
 // askTotal takes the total as it was shown, or to the cent as the JSON has it.
 func askTotal(cmd *cobra.Command, total float64) error {
-	cmd.PrintErr("\nType the total to buy it: ")
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-		answers <- answer
-	}()
-	select {
-	case <-cmd.Context().Done():
-		return context.Cause(cmd.Context())
-	case answer := <-answers:
-		if answer == "" {
-			cmd.PrintErrln()
-			return errors.New("there was no one to ask, so nothing was bought; run this in a terminal")
-		}
-		typed, err := strconv.ParseFloat(strings.NewReplacer("$", "", ",", "").Replace(strings.TrimSpace(answer)), 64)
-		if err != nil || typed != total && typed != math.Ceil(total) {
-			return errors.New("that is not the total, so nothing was bought")
-		}
-		return nil
+	answer, err := prompt(cmd, "Type the total to buy it: ", "nothing was bought; run this in a terminal")
+	if err != nil {
+		return err
 	}
+	typed, err := strconv.ParseFloat(strings.NewReplacer("$", "", ",", "").Replace(answer), 64)
+	if err != nil || typed != total && typed != math.Ceil(total) {
+		return errors.New("that is not the total, so nothing was bought")
+	}
+	return nil
 }
 
 // printCommitments tells whoever ends a cluster what that does not end.

@@ -37,7 +37,16 @@ func (f *repoFlags) ticker(cmd *cobra.Command) *render.Ticker {
 
 // ask puts a question, and returns an error unless it is answered with the word.
 func ask(cmd *cobra.Command, question, word string) error {
-	cmd.PrintErr("\n", render.Inert(fmt.Sprintf("%s Only %q goes ahead: ", question, word)))
+	answer, err := prompt(cmd, fmt.Sprintf("%s Only %q goes ahead: ", question, word), "nothing was changed; pass --yes to go ahead without asking")
+	if err == nil && !strings.EqualFold(answer, word) {
+		return errors.New("nothing was changed")
+	}
+	return err
+}
+
+// prompt reads one line. unanswered says what follows from there being none.
+func prompt(cmd *cobra.Command, question, unanswered string) (string, error) {
+	cmd.PrintErr("\n", render.Inert(question))
 	answers := make(chan string, 1)
 	go func() {
 		answer, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
@@ -45,15 +54,13 @@ func ask(cmd *cobra.Command, question, word string) error {
 	}()
 	select {
 	case <-cmd.Context().Done():
-		return context.Cause(cmd.Context())
+		return "", context.Cause(cmd.Context())
 	case answer := <-answers:
 		if answer == "" {
 			cmd.PrintErrln()
-			return errors.New("there was no one to ask, so nothing was changed; pass --yes to go ahead without asking")
-		} else if !strings.EqualFold(strings.TrimSpace(answer), word) {
-			return errors.New("nothing was changed")
+			return "", errors.New("there was no one to ask, so " + unanswered)
 		}
-		return nil
+		return strings.TrimSpace(answer), nil
 	}
 }
 
