@@ -118,7 +118,10 @@ type familyNIC struct {
 	AccessConfigs []any  `json:"accessConfigs,omitempty"`
 }
 
-func apiRoute(link string) string { return "/compute/v1/" + link[strings.Index(link, "projects/"):] }
+func apiRoute(link string) string {
+	_, path, _ := strings.Cut(link, "projects/")
+	return "/compute/v1/projects/" + path
+}
 
 // matchesBlueprint checks a cluster's workers, as the cloud shows them.
 func (w *world) matchesBlueprint(f gpuFamily, cluster, model string, workers []familyMachine) {
@@ -230,11 +233,12 @@ func TestFamilies(t *testing.T) {
 	}
 	var states, homes, queued []string
 	each(func(f gpuFamily, cluster, model string) {
-		if model == "reservation" {
+		switch model {
+		case "reservation":
 			w.must(w.control.AddReservation(t.Context(), control.Reservation{
 				Project: "acme-ml", Zone: "us-central1-b", Name: cluster, MachineType: f.machineType, Count: 36, Dense: true, End: ends,
 			}))
-		} else if model == "flex-start" {
+		case "flex-start":
 			queued = append(queued, cluster)
 		}
 		w.importFamily(f, cluster, model)

@@ -32,6 +32,8 @@ var lustreSteps = map[int64]int64{1000: 9000, 500: 18000, 250: 36000, 125: 72000
 
 var filesystemPattern = regexp.MustCompile(`^[A-Za-z0-9]{1,8}$`)
 
+const lustreUpdating = lustrepb.Instance_UPDATING //nolint:staticcheck // Google names no state in its place.
+
 type lustreState struct {
 	// lustres is keyed by lustrePrefix and the instance's full name.
 	lustres *table[resource]
@@ -49,7 +51,7 @@ func (c *Cloud) routeLustre() {
 	add := func(method, path string, handle func(*call) (any, error), query ...string) {
 		rt := route{service: lustreService, pattern: method + base + path, query: query, handle: handle}
 		if method != http.MethodGet {
-			rt.operation, rt.query, rt.handle = true, append(query, "requestId"), c.onceByRequestID(handle)
+			rt.operation, rt.query, rt.handle = true, slices.Concat(query, []string{"requestId"}), c.onceByRequestID(handle)
 		}
 		c.add(rt)
 	}
@@ -208,7 +210,7 @@ func (c *Cloud) patchLustre(q *call) (any, error) {
 			if req.CapacityGib < inst.CapacityGib {
 				return nil, invalidField("capacityGib", req.CapacityGib, "An instance cannot shrink.")
 			}
-			inst.CapacityGib, inst.State = req.CapacityGib, lustrepb.Instance_UPDATING
+			inst.CapacityGib, inst.State = req.CapacityGib, lustreUpdating
 		default:
 			return nil, invalidField("updateMask", path, "It must name fields that can be updated.")
 		}

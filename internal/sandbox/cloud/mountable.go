@@ -53,7 +53,7 @@ func (m mountable) Lustre(address netip.Addr, filesystem string) (string, error)
 		for _, key := range c.ledger.usersOf(connectionKey(network)) {
 			if res := c.lustres.get(key); res != nil {
 				l := res.msg.(*lustrepb.Instance)
-				if l.MountPoint == source && (l.State == lustrepb.Instance_ACTIVE || l.State == lustrepb.Instance_UPDATING) {
+				if l.MountPoint == source && (l.State == lustrepb.Instance_ACTIVE || l.State == lustreUpdating) {
 					return c.path(lustreDir, l.Uid), nil
 				}
 			}

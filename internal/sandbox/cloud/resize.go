@@ -16,7 +16,7 @@ const (
 	requestAccepted  = "ACCEPTED"
 	requestSucceeded = "SUCCEEDED"
 	requestFailed    = "FAILED"
-	requestCancelled = "CANCELLED" //nolint:misspell // Google spells it so.
+	requestCancelled = "CANCELLED"
 )
 
 const shortestFlexRun = 10 * 60
