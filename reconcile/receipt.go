@@ -50,8 +50,22 @@ func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request
 		if filed.Nodes, filed.Instances, err = v.subjects(request); err == nil {
 			spared := request.Verb != plan.VerbRestart && !request.Force
 			receipt.Request.Nodes = filed.Nodes
-			receipt.Jobs, receipt.JobsUnknown = v.jobsOn(filed.Nodes, spared && request.Verb != plan.VerbCordon && request.Verb != plan.VerbUncordon)
+			receipt.Jobs, receipt.JobsUnknown = v.jobsOn(filed.Nodes, spared && !slices.Contains([]plan.Verb{plan.VerbCordon, plan.VerbUncordon, plan.VerbDismiss}, request.Verb))
 			receipt.Warnings = append(receipt.Warnings, r.stakes(o, v, filed.Request)...)
+			faults := v.faults(filed.Nodes)
+			switch request.Verb {
+			case plan.VerbUncordon:
+				for _, fault := range faults {
+					receipt.Warnings = append(receipt.Warnings, "a fault stands until it is mended or dismissed: "+fault)
+				}
+			case plan.VerbDismiss:
+				if len(faults) == 0 {
+					err = refuse("none of those nodes is known to have a fault; see muster nodes %s --filter failed", v.name)
+				}
+				for _, fault := range faults {
+					receipt.Warnings = append(receipt.Warnings, "jobs may land on hardware that nothing has mended: "+fault)
+				}
+			}
 		}
 	}
 	return filed, receipt, err
@@ -59,7 +73,7 @@ func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request
 
 // subjects returns the machines that a request is for, and their instance IDs.
 func (v *view) subjects(request plan.Request) ([]string, map[string]string, error) {
-	if !slices.Contains([]plan.Verb{plan.VerbCordon, plan.VerbDrain, plan.VerbUncordon, plan.VerbReplace, plan.VerbRestart, plan.VerbCheck}, request.Verb) {
+	if !slices.Contains([]plan.Verb{plan.VerbCordon, plan.VerbDrain, plan.VerbUncordon, plan.VerbReplace, plan.VerbRestart, plan.VerbCheck, plan.VerbDismiss}, request.Verb) {
 		return nil, nil, fmt.Errorf("there is no request %q", request.Verb)
 	}
 	names, instances := slices.Clone(request.Nodes), map[string]string{}
@@ -86,6 +100,19 @@ func (v *view) subjects(request plan.Request) ([]string, map[string]string, erro
 	}
 	slices.Sort(names)
 	return slices.Compact(names), instances, nil
+}
+
+// faults describes those that the head last reported of some nodes.
+func (v *view) faults(names []string) (faults []string) {
+	if v.report == nil {
+		return nil
+	}
+	for _, node := range v.report.Nodes {
+		if fault := node.Condition.Fault; fault != nil && slices.Contains(names, node.Name) {
+			faults = append(faults, node.Name+": "+fault.Reason)
+		}
+	}
+	return faults
 }
 
 // checkable returns an error unless the head can begin a check now. One that

@@ -52,6 +52,9 @@ func (r *Reconciler) Request(ctx context.Context, target Target, cluster string,
 	}
 	filed.Time = time.Now().UTC()
 	note := strings.TrimSuffix(planner.Summary(filed.Request)+": "+request.Reason, ": ")
+	if request.Verb == plan.VerbDismiss {
+		note += " (" + strings.Join(v.faults(filed.Nodes), "; ") + ")"
+	}
 	if err := run.journal(ctx, v, store.Entry{Event: store.Requested, Note: note}); err != nil {
 		return receipt, err
 	}

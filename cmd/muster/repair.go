@@ -8,7 +8,9 @@ import (
 
 func repairCommand(repo *repoFlags) *cobra.Command {
 	flags := &requestFlags{repoFlags: repo, request: plan.Request{Verb: plan.VerbResume}}
-	return family("repair", "Resume repairs that a breaker has stopped", flags.register(&cobra.Command{
+	dismiss := nodeRequest(repo, "repair", plan.VerbDismiss, "Have nodes forget their faults, unmended",
+		"Have nodes forget their faults, as after a false alarm. Each runs its checks once it is\nempty, and takes jobs again if they pass. A person's cordon stays.")
+	return family("repair", "Dismiss faults, or resume repairs that a breaker has stopped", dismiss, flags.register(&cobra.Command{
 		Use:   "resume CLUSTER",
 		Short: "Let repairs go on after too many nodes failed together",
 		Long: `Reset the breaker of each pool whose repairs have stopped. The nodes that are still

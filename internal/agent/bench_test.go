@@ -51,7 +51,7 @@ func BenchmarkKernelLineToClosedNode(b *testing.B) {
 		took = append(took, time.Unix(0, closed).Sub(began))
 
 		c.awaitFault(gpu1)
-		c.orders.Tasks = []wire.Task{{ID: fmt.Sprint(len(took)), Verb: wire.TaskUncordon, Nodes: []string{gpu1}}}
+		c.orders.Tasks = []wire.Task{{ID: fmt.Sprint(len(took)), Verb: wire.TaskDismiss, Nodes: []string{gpu1}}}
 		c.send()
 		c.awaitOpen(gpu1)
 	}

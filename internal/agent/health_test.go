@@ -5,6 +5,7 @@ package agent_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/agent/agenttest"
@@ -106,7 +107,7 @@ func TestAFaultClosesItsNodeAndEndsNoJob(t *testing.T) {
 		}
 	})
 
-	c.step("a reset that fails says why, and an uncordon finds the fault anew", func() {
+	c.step("a reset that fails says why, and a dismissal finds the fault anew", func() {
 		lost := c.awaitFault(gpu2).Condition.Fault.ID
 		c.shut(gpu2)
 		c.member(gpu2).Close.Reset = lost
@@ -114,7 +115,7 @@ func TestAFaultClosesItsNodeAndEndsNoJob(t *testing.T) {
 		n := c.awaitNode(gpu2, "reset in vain", func(n wire.Node) bool { return n.Condition.Fault.ResetFailed != "" })
 		c.expectIn(n.Condition.Fault.ResetFailed, "Unable to determine the device handle")
 		c.member(gpu2).Close = wire.Closure{}
-		c.orders.Tasks = []wire.Task{{ID: "pardon", Verb: wire.TaskUncordon, Nodes: []string{gpu2}}}
+		c.orders.Tasks = []wire.Task{{ID: "pardon", Verb: wire.TaskDismiss, Nodes: []string{gpu2}}}
 		c.send()
 		c.awaitNode(gpu2, "faulty anew", func(n wire.Node) bool {
 			if n.Condition.Fault == nil || !n.Drain {
@@ -133,8 +134,16 @@ func TestAFaultClosesItsNodeAndEndsNoJob(t *testing.T) {
 		c.expect(c.awaitFault(gpu1).Reason, "fan")
 	})
 
-	c.step("an uncordon has a node checked and opened", func() {
-		c.orders.Tasks = []wire.Task{{ID: "again", Verb: wire.TaskUncordon, Nodes: []string{gpu1}}}
+	c.step("an uncordon leaves a faulty node closed, and a dismissal has it checked and opened", func() {
+		c.orders.Tasks = []wire.Task{{ID: "lift", Verb: wire.TaskUncordon, Nodes: []string{gpu1}}}
+		c.send()
+		c.awaitNode(gpu1, "closed for its fault", func(n wire.Node) bool {
+			if n.Condition.Fault == nil || !n.Drain {
+				c.Fatalf("the uncordon took its fault away: %+v", n)
+			}
+			return strings.Contains(n.Reason, "Xid 48")
+		})
+		c.orders.Tasks = []wire.Task{{ID: "again", Verb: wire.TaskDismiss, Nodes: []string{gpu1}}}
 		c.send()
 		c.awaitOpen(gpu1)
 		c.expect(c.as(ada, "srun -Q -w "+gpu1+" hostname"), gpu1)

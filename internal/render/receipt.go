@@ -19,7 +19,7 @@ func (p Printer) Request(r plan.Receipt) {
 	waited, others := splitJobs(r.Jobs)
 	fate, color := "is requeued, or ends", red
 	switch r.Request.Verb {
-	case plan.VerbCordon, plan.VerbUncordon:
+	case plan.VerbCordon, plan.VerbUncordon, plan.VerbDismiss:
 		fate, color = "runs on", plain
 	case plan.VerbCancel:
 		fate = "is ended"

@@ -73,9 +73,10 @@ const (
 	// TaskEvict is TaskCordon that then ends the nodes' jobs, requeueing those
 	// that allow it.
 	TaskEvict TaskVerb = "evict"
-	// TaskUncordon lifts a person's drain, or the scheduler's own, and has a faulty
-	// node forget its Fault and run its checks again. A node that
-	// has a Closure, or no ready machine, stays closed for that reason.
+	// TaskDismiss has a faulty node forget its Fault, and run its checks again.
+	TaskDismiss TaskVerb = "dismiss"
+	// TaskUncordon lifts a person's drain, or the scheduler's own. A node that
+	// has a Closure or a Fault, or no ready machine, stays closed for that reason.
 	TaskUncordon TaskVerb = "uncordon"
 	TaskCancel   TaskVerb = "cancel"
 	// TaskCheck tests nodes with jobs. It has its result once the head has saved

@@ -51,7 +51,7 @@ type Condition struct {
 }
 
 // A Fault is a reason why a machine should take no jobs. It stands until the
-// machine has booted again, its GPUs have been reset or a person has uncordoned
+// machine has booted again, its GPUs have been reset or a person has dismissed
 // it, and the checks have then passed.
 type Fault struct {
 	// ID is the same for as long as the fault stands, even if it gets worse, and

@@ -150,6 +150,8 @@ type Partition struct {
 	MaxMinutes  int      `json:"maxMinutes"`
 	Priority    int      `json:"priority"`
 	AllowGroups []string `json:"allowGroups,omitempty"`
+	// Exclusive gives each job whole nodes.
+	Exclusive bool `json:"exclusive,omitempty"`
 }
 
 // A User is an account. Its primary group has its name and a GID equal to UID.

@@ -18,6 +18,8 @@ const (
 	VerbRestart Verb = "restart"
 	// VerbCancel ends jobs.
 	VerbCancel Verb = "cancel"
+	// VerbDismiss has nodes forget their faults, and run their checks again.
+	VerbDismiss Verb = "dismiss"
 	// VerbResume lets repairs go on in the pools whose breaker has tripped.
 	VerbResume Verb = "resume-repairs"
 	// VerbCheck has the head test nodes with jobs of its own, and VerbEndCheck has

@@ -83,14 +83,16 @@ func TestOnlyTheHealthDrainClears(t *testing.T) {
 	if l.tend(m).Fault == nil {
 		t.Error("the team's table was ignored")
 	}
-	l.orders.Tasks = []wire.Task{{ID: "1", Verb: wire.TaskUncordon, Nodes: []string{"a"}}}
+	l.orders.Tasks = []wire.Task{{ID: "0", Verb: wire.TaskUncordon, Nodes: []string{"a"}}}
+	l.closedFor(m, "muster: closed (Xid 13")
+	l.orders.Tasks = []wire.Task{{ID: "1", Verb: wire.TaskDismiss, Nodes: []string{"a"}}}
 	l.closedFor(m, "")
 
 	l.must(m.LoseGPU(7))
 	first := l.closedFor(m, "muster: closed (it has 7 GPUs").Fault.ID
-	l.orders.Tasks = []wire.Task{{ID: "2", Verb: wire.TaskUncordon, Nodes: []string{"a"}}}
+	l.orders.Tasks = []wire.Task{{ID: "2", Verb: wire.TaskDismiss, Nodes: []string{"a"}}}
 	if l.closedFor(m, "muster: closed (it has 7 GPUs").Fault.ID == first {
-		t.Error("an uncordon did not have it checked again")
+		t.Error("a dismissal did not have it checked again")
 	}
 	if l.orders.Health.ReportOnly = true; l.closedFor(m, "").Fault == nil {
 		t.Error("the fault is no longer shown")

@@ -186,15 +186,19 @@ func (s *Scheduler) do(task wire.Task) (failed error) {
 				s.end(job, "cancelled", 0)
 			}
 		}
-	case wire.TaskCordon, wire.TaskEvict, wire.TaskUncordon:
+	case wire.TaskCordon, wire.TaskEvict, wire.TaskUncordon, wire.TaskDismiss:
 		for _, name := range task.Nodes {
 			n, err := s.node(name)
 			if failed = errors.Join(failed, err); err != nil {
 				continue
 			}
-			n.held = cmp.Or(n.held, task.Reason, "cordoned")
-			if task.Verb == wire.TaskUncordon {
-				n.held, n.pardon = "", n.faultID
+			switch task.Verb {
+			case wire.TaskDismiss:
+				n.pardon = n.faultID
+			case wire.TaskUncordon:
+				n.held = ""
+			default:
+				n.held = cmp.Or(n.held, task.Reason, "cordoned")
 			}
 			if task.Verb == wire.TaskEvict {
 				s.evict(name)

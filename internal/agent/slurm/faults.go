@@ -62,7 +62,7 @@ func (c *Controller) reopen(ctx context.Context, names []string) error {
 	return c.send(ctx, names, "state=resume")
 }
 
-// pardon records the fault that each node has as it is uncordoned. Going by its
+// pardon records the fault that each node has as it is dismissed. Going by its
 // ID, a pardon that arrives late or twice lifts no other fault.
 func (c *Controller) pardon(task wire.Task) {
 	for _, name := range task.Nodes {

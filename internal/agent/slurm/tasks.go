@@ -104,9 +104,9 @@ func (c *Controller) doTask(ctx context.Context, task wire.Task) (refused string
 	switch task.Verb {
 	case wire.TaskCancel:
 		return c.cancelNamed(ctx, now, task)
-	case wire.TaskUncordon:
+	case wire.TaskDismiss:
 		c.pardon(task)
-	case wire.TaskCordon, wire.TaskEvict:
+	case wire.TaskCordon, wire.TaskEvict, wire.TaskUncordon:
 	default:
 		return fmt.Sprintf("this head's agent cannot %q", task.Verb), nil
 	}
@@ -129,6 +129,9 @@ func (c *Controller) doTask(ctx context.Context, task wire.Task) (refused string
 }
 
 func taskMoves(task wire.Task, n *node) (moves []move) {
+	if task.Verb == wire.TaskDismiss {
+		return nil
+	}
 	if task.Verb == wire.TaskUncordon {
 		// The node becomes muster's, which opens it unless it has cause not to.
 		if n.closed() && !n.closedByMuster() {

@@ -85,7 +85,8 @@ func (p *planner) asked(m *machine) bool {
 
 var taskVerbs = map[plan.Verb]wire.TaskVerb{
 	plan.VerbCordon: wire.TaskCordon, plan.VerbDrain: wire.TaskCordon, plan.VerbUncordon: wire.TaskUncordon, plan.VerbCancel: wire.TaskCancel,
-	plan.VerbCheck: wire.TaskCheck, plan.VerbEndCheck: wire.TaskEndCheck,
+	plan.VerbDismiss: wire.TaskDismiss,
+	plan.VerbCheck:   wire.TaskCheck, plan.VerbEndCheck: wire.TaskEndCheck,
 }
 
 // planTask hands a request to the head, until the report has its outcome.
