@@ -170,12 +170,8 @@ func fromDCGM(reply dcgm.Reply) (s sample, others []dcgm.Failure) {
 func verdict(failure dcgm.Failure, gpu string, gpus int) (finding, bool) {
 	found := finding{Action: wire.ActionReset, Text: fmt.Sprintf("DCGM fails it with error %d: %s", failure.Code, plain(failure.Text)), GPU: gpu}
 	switch failure.Code {
-	case 101:
-		// An Xid, which the table judges by its code.
-		return found, false
-	case 11, 18, 21, 22, 23, 24, 25, 26, 27, 28, 29, 122:
-		// The machine's software or settings, which every machine of the pool shares.
-		return found, false
+	case 3, 6, 9, 13, 52, 57, 58, 70, 71, 83, 84, 119, 121, 125, 127, 128:
+		// Its memory, InfoROM or links, or the driver's own word.
 	case 14:
 		// A link is down, as some may be on a machine that is only a part of its host.
 		return found, gpus >= 8
@@ -195,6 +191,10 @@ func verdict(failure dcgm.Failure, gpu string, gpus int) (finding, bool) {
 	case 15, 17, 20, 109, 126:
 		// A switch, the count of GPUs, or the driver's own word.
 		found.Action = wire.ActionReboot
+	default:
+		// An Xid, which the table judges by its code; the software and settings that every
+		// machine of the pool shares; DCGM's own trouble; or a code of a later release.
+		return found, false
 	}
 	return found, true
 }

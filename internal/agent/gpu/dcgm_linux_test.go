@@ -97,6 +97,12 @@ i 1 396 600 1
 		}
 	})
 
+	t.Run("a failure that names no hardware is no fault", func(t *testing.T) {
+		// DCGM's own errors, a contained error, a fabric that is still starting, and a code of a later release.
+		state("diag 0 1\ndiag 1 19\ndiag 2 44\ndiag 3 67\ndiag 4 96\nhealth 1 5 20 131\nhealth 1 6 20 123\nhealth 1 7 20 200\n")
+		wantNoFault(t, diagnosed(t, config, wire.Health{}).Condition(), "")
+	})
+
 	t.Run("warnings, settings and overridden Xids are no faults", func(t *testing.T) {
 		state("health 1 3 10 10\ndiag 0 29\nhealth 1 2 20 101\ni 2 230 0 119\n")
 		wantNoFault(t, diagnosed(t, config, wire.Health{Xids: map[string]wire.Action{"119": "none"}}).Condition(), "")

@@ -49,10 +49,12 @@ func (j *judge) logged(text string) (finding, bool) {
 	if match := identityLine.FindStringSubmatch(text); match != nil {
 		j.meet(Reading{UUID: match[2], Index: -1, Bus: bus(match[1])})
 	}
-	if match := lostStart.FindStringSubmatch(text); match != nil {
-		j.lastBus = bus(match[1])
+	start := lostStart.FindStringSubmatch(text)
+	if start != nil {
+		j.lastBus = bus(start[1])
 	}
-	if lostEnd.MatchString(text) {
+	// Other messages start with a process's name, and may go on to quote its file's.
+	if end := lostEnd.FindStringIndex(text); end != nil && (end[0] == 0 || start != nil) {
 		return xidFinding(xidOffTheBus, Reading{Bus: j.lastBus}), true
 	}
 	return finding{}, false

@@ -69,11 +69,12 @@ func follow(ctx context.Context, path string, opened func(), take func(sequence 
 	}
 }
 
-// record splits "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT".
+// record splits "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT", and refuses what a
+// program wrote, which never has the kernel's facility.
 func record(line string) (sequence uint64, uptime time.Duration, text string, ok bool) {
 	head, text, found := strings.Cut(line, ";")
 	parts := strings.SplitN(head, ",", 4)
-	if !found || len(parts) < 3 || line[0] == ' ' {
+	if !found || len(parts) < 3 || len(parts[0]) != 1 || parts[0][0] < '0' || parts[0][0] > '7' {
 		return 0, 0, "", false
 	}
 	sequence, err := strconv.ParseUint(parts[1], 10, 63)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // Diagnose reads the GPUs afresh and runs the short diagnostic. It returns the
@@ -66,14 +67,15 @@ func (m *Monitor) diagnose(ctx context.Context, p *poller) error {
 }
 
 // Reset resets the GPUs, which no job may be using, and on success forgets the
-// fault. What the kernel logs from the reset on is a new one.
+// fault. What calls for more than a reset, or is logged from the reset on, is a new one.
 func (m *Monitor) Reset(ctx context.Context) error {
 	err := m.using(ctx, func(p *poller) error {
 		err := p.reset(ctx, func() { m.update(false, func(*judge) { m.resetting = true }) })
 		m.update(true, func(j *judge) {
 			if err == nil {
+				left := slices.DeleteFunc(j.Findings, func(f finding) bool { return !worse(j.action(f), wire.ActionReset) })
 				j.Findings, j.Reset = nil, time.Now()
-				for _, found := range m.meanwhile {
+				for _, found := range slices.Concat(left, m.meanwhile) {
 					j.find(j.Reset, found)
 				}
 			}

@@ -3,6 +3,7 @@ package gpu
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -141,7 +142,29 @@ func TestOnlyTheDriversOwnMessagesCount(t *testing.T) {
 	r.start()
 	r.print(`audit: name="/tmp/` + xidOn(0, 79) + `"`)
 	r.print(strings.Repeat("x", 3*longestLine))
+	// A user chooses the name of a process, which starts the line, and that of its file.
+	r.print(`NVRM:[4242]: segfault at 0 ip 0000563f sp 00007ffc error 6 in \x0aNVRM: fallen off the bus[563f+1000]`)
 	wantNoFault(t, r.caughtUp(), "")
+}
+
+func TestWhatAProgramWritesToTheKernelsLogDoesNotCount(t *testing.T) {
+	// The kernel gives such a record a facility other than its own.
+	if _, _, _, ok := record("12,7,5000,-;" + xidOn(0, 79)); ok {
+		t.Error("it is taken for the kernel's")
+	}
+}
+
+func TestAResetDoesNotClearWhatCallsForMore(t *testing.T) {
+	m := NewMonitor(Config{Sources: Sources{SMI: script(t, t.TempDir()+"/smi", "")}})
+	m.Raise("reset", "a check has failed")
+	first := m.Condition().Fault
+	m.logged(0, time.Now(), xidOn(1, 64))
+	if err := m.Reset(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if got := m.Condition().Fault; got == nil || got.Xid != 64 || got.ID == first.ID {
+		t.Errorf("%+v became %+v", first, got)
+	}
 }
 
 // A FIFO's read blocks as the device's does.
@@ -210,6 +233,32 @@ func TestBrokenExporterIsUnknown(t *testing.T) {
 		wantNoFault(t, diagnosed(t, Config{}, wire.Health{Exporter: server.URL}).Condition(), cause)
 		server.Close()
 	}
+}
+
+func TestAUsersProgramDoesNotPassForTheExporter(t *testing.T) {
+	// A multipath socket would keep its first owner.
+	var single net.ListenConfig
+	single.SetMultipathTCP(false)
+	listener, err := single.Listen(t.Context(), "tcp4", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	serve := func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, busy(8, 0), series("XID_ERRORS", 3, 3, 64))
+	}
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(serve)}}
+	server.Start()
+	defer server.Close()
+	socket, err := listener.(*net.TCPListener).File()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer socket.Close()
+	wantFault(t, diagnosed(t, Config{}, wire.Health{Exporter: server.URL}).Condition(), "replace", "GPU-3", "Xid 64")
+	if err := socket.Chown(2001, 2001); err != nil {
+		t.Skip("only root can give a socket to another user")
+	}
+	wantNoFault(t, diagnosed(t, Config{}, wire.Health{Exporter: server.URL}).Condition(), "is held by user 2001")
 }
 
 func TestExporterThatLacksAGPUIsAskedTwice(t *testing.T) {

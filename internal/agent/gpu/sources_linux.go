@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/gpu/dcgm"
+	"github.com/muster-hpc/muster/internal/agent/gpu/port"
 	"github.com/muster-hpc/muster/internal/agent/host"
 )
 
@@ -72,9 +74,24 @@ type poller struct {
 func newPoller(sources Sources, log *slog.Logger) *poller {
 	return &poller{Sources: sources, log: log, patience: 30 * time.Second, client: &http.Client{
 		// The exporter is on this machine, so neither a proxy nor a redirect can be right.
-		Transport:     &http.Transport{},
+		Transport:     &http.Transport{DialContext: dial},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
+}
+
+// dial refuses an exporter that is a user's.
+func dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
+		if err := port.Check(peer.Port); err != nil {
+			conn.Close()
+			return nil, err
+		}
+	}
+	return conn, nil
 }
 
 // poll returns a sample with a GPU in it, and the time until the next is due.

@@ -14,10 +14,13 @@ import (
 	nvidia "github.com/NVIDIA/go-dcgm/pkg/dcgm"
 
 	"github.com/muster-hpc/muster/internal/agent/gpu/dcgm"
+	"github.com/muster-hpc/muster/internal/agent/gpu/port"
 )
 
 // sampleEvery is how often DCGM reads each watched field.
 const sampleEvery = 10 * time.Second
+
+const enginePort = 5555
 
 func main() {
 	requests, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.NewFile(3, "replies"))
@@ -45,11 +48,17 @@ type engine struct {
 
 func (e *engine) start(groups [][]uint16) error {
 	// The machine's own engine goes first, since only one can hold the profiling counters.
-	_, err := nvidia.Init(nvidia.Standalone, "localhost:5555", "0")
+	err := port.Check(enginePort)
+	if err == nil {
+		_, err = nvidia.Init(nvidia.Standalone, fmt.Sprint("localhost:", enginePort), "0")
+	}
+	if err == nil {
+		err = port.Check(enginePort)
+	} else {
+		_, err = nvidia.Init(nvidia.Embedded)
+	}
 	if err != nil {
-		if _, err = nvidia.Init(nvidia.Embedded); err != nil {
-			return err
-		}
+		return err
 	}
 	name := fmt.Sprint("muster-", os.Getpid())
 	if e.group, err = nvidia.NewDefaultGroup(name); err != nil {
