@@ -63,5 +63,13 @@ func (v *view) vacant(machine *plan.Resource) bool {
 	if machine.ID == v.report.InstanceID {
 		return time.Since(v.report.Time) >= 10*time.Minute
 	}
-	return slices.ContainsFunc(v.report.Nodes, func(n wire.Node) bool { return n.Name == machine.Name && n.Ack.InstanceID == machine.ID && n.Ack.Empty })
+	orders := cmp.Or(v.work.Orders, v.orders)
+	if orders == nil || v.report.Unknown != "" {
+		return false
+	}
+	// An acknowledgement counts only for the closure that is still in the orders.
+	i := slices.IndexFunc(orders.Roster, func(m wire.Member) bool { return m.InstanceID == machine.ID && m.Close.Order != 0 })
+	return i >= 0 && slices.ContainsFunc(v.report.Nodes, func(n wire.Node) bool {
+		return n.Name == machine.Name && n.Ack.InstanceID == machine.ID && n.Ack.Order == orders.Roster[i].Close.Order && n.Ack.Empty
+	})
 }

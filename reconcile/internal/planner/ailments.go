@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -29,12 +30,51 @@ func Dead(node wire.Node, reported time.Time) bool {
 	return !node.Silent.IsZero() && reported.Sub(node.Silent) >= deadAfter && node.State == "down"
 }
 
+// dead is Dead for a machine that has had its time to boot.
+func (p *planner) dead(m *machine) bool {
+	patience := p.bootPatience(m.pool)
+	arriving := m.node.Boot == "" && p.Now.Sub(m.actual.Created) < patience
+	return Dead(m.node, p.Report.Time) && len(m.jobs) == 0 && !arriving && !p.waking(m, patience)
+}
+
+// bootPatience is how long a pool's machine has from its start to being ready.
+func (p *planner) bootPatience(pool string) time.Duration {
+	return max(restartPatience, duration(p.Cluster.Pools[pool].Rollout.ReadyTimeout, 0))
+}
+
+// noteWaking remembers the machines whose silence began while they were off.
+func (p *planner) noteWaking() {
+	if p.mode == serving {
+		return
+	}
+	woken := map[string]time.Time{}
+	for _, m := range p.machines {
+		if !m.rostered() || m.doomed() || p.ending {
+			continue
+		}
+		switch since, was := p.ledger.Woken[m.actual.ID]; {
+		case p.Cluster.Repair.Mode != schema.RepairAuto:
+		case m.actual.Stopped || m.actual.Repairing:
+			woken[m.actual.ID] = time.Time{}
+		case was && !m.ready():
+			woken[m.actual.ID] = cmp.Or(since, p.Now)
+		}
+	}
+	p.ledger.Woken = woken
+}
+
+// waking reports whether a machine has been on for less than some time since it was off.
+func (p *planner) waking(m *machine, patience time.Duration) bool {
+	since, was := p.ledger.Woken[m.actual.ID]
+	return was && (since.IsZero() || p.Now.Sub(since) < patience)
+}
+
 // ailment returns what is wrong with a worker, or zero. The report must be current.
 func (p *planner) ailment(m *machine) ailment {
 	fault, announced := m.node.Condition.Fault, m.actual.Maintenance
 	switch {
 	case m.actual.Stopped || m.actual.Repairing:
-	case Dead(m.node, p.Report.Time) && len(m.jobs) == 0:
+	case p.dead(m):
 		return ailment{id: "dead " + stamp(m.node.Silent), reason: "it has not answered since " + stamp(m.node.Silent), since: m.node.Silent, remedy: plan.Reboot, due: true}
 	case fault != nil:
 		remedy := map[wire.Action]plan.Remedy{wire.ActionReset: plan.ResetGPU, wire.ActionReplace: plan.ReportHost}[fault.Action]
@@ -42,7 +82,7 @@ func (p *planner) ailment(m *machine) ailment {
 	case announced != nil:
 		return ailment{
 			id: "maintenance " + stamp(announced.Start), reason: "the cloud maintains its host from " + stamp(announced.Start), remedy: plan.Maintain,
-			due: announced.Start.Sub(p.Now) <= p.maintenanceLead(m.pool),
+			due: announced.Ongoing || announced.Start.Sub(p.Now) <= p.maintenanceLead(m.pool),
 		}
 	}
 	return ailment{}

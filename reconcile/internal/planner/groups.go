@@ -192,6 +192,7 @@ func (p *planner) fallback(g *group) *plan.Resource {
 
 // planMachines plans every machine, and settles its closure.
 func (p *planner) planMachines() {
+	p.noteWaking()
 	for _, g := range p.groups {
 		switch {
 		case p.ending:

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -23,7 +24,9 @@ type history struct {
 	lastJob map[string]string
 	// excused is set from a rollout's stop until the open nodes are alike again.
 	excused bool
-	log     []moment
+	// ailing adds GPU faults, dead machines and maintenance.
+	ailing bool
+	log    []moment
 }
 
 // A moment is one pass of a history.
@@ -37,7 +40,8 @@ func (m moment) String() string {
 }
 
 // Each history is of edits, reverts, jobs, faults, requests and passes that are
-// cut off after their orders. The model panics if a job is killed.
+// cut off after their orders. The model panics if a job is killed, or if a machine
+// that may have one gets a remedy.
 func TestRandomHistoriesKeepEveryRuleAndSettle(t *testing.T) {
 	for seed := range uint64(150) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { live(t, seed) })
@@ -46,31 +50,42 @@ func TestRandomHistoriesKeepEveryRuleAndSettle(t *testing.T) {
 
 func live(t *testing.T, seed uint64) {
 	h := &history{model: newModel(4), random: rand.New(rand.NewPCG(seed, 0)), out: map[string]string{}, lastJob: map[string]string{}}
-	h.scarce = seed%2 == 0
+	h.scarce, h.ailing = seed%2 == 0, seed%7 < 4
+	h.Cluster.Repair = schema.Repair{Mode: schema.RepairAuto, RepeatWindow: "168h", BreakerLimit: "75%", BreakerWindow: "10m", MaintenanceLead: "72h"}
+	h.shape = func(r *plan.Resource) { r.Reportable = seed%7 < 2 }
 	h.edit(func(p *schema.Pool) {
 		p.Rollout = schema.Rollout{MaxUnavailable: fmt.Sprint(1 + seed%3), MaxAtRisk: 1 + int(seed%5)/4}
 	})
 	for i := range 120 {
-		h.stir(fmt.Sprint(i))
+		if h.stir(fmt.Sprint(i)); h.ailing {
+			h.afflict()
+		}
 		if broken := h.advance(); broken != "" {
 			t.Fatalf("%s, after%s", broken, h.log[max(len(h.log)-6, 0):])
 		}
 	}
 	h.jobs, h.soldOut, h.demand, h.Cluster.Head.Image = nil, false, nil, "last"
-	h.image("last")
 	clear(h.Attempts) // An edit forgets them.
+	h.request(plan.Request{Verb: plan.VerbResume})
+	h.image("last")
+	h.pass(0)
 	for range 4 {
 		// A machine's sickness goes with it.
 		for name := range h.sick {
 			h.sick[name] = h.find(name) != nil && h.find(name).Fields["image"] != "last"
 		}
-		h.pass(time.Hour)
+		h.rest()
 	}
 	clear(h.sick)
-	h.pass(time.Hour)
-	h.pass(time.Hour)
+	h.rest()
+	h.rest()
 	if out, ledger := h.plan(), h.ledger(); len(out.Changes) > 0 || len(ledger.Outages)+len(ledger.Drains)+len(ledger.Rolling) > 0 {
 		t.Fatalf("it ends with %q, outages %v, drains %v and rollouts %v", lines(out), ledger.Outages, ledger.Drains, ledger.Rolling)
+	}
+	for name, record := range h.ledger().Repairs {
+		if record.Remedy != "" || h.find(name) != nil && !h.serving(name) {
+			t.Fatalf("it ends with %s and the repair %+v", h.picture(), record)
+		}
 	}
 	if got, want := len(h.Actual)-2, h.Cluster.Pools["gpu"].Size; got != want || len(h.Orders.Roster) != want+1 {
 		t.Fatalf("it ends with %d machines and %d members, want %d", got, len(h.Orders.Roster), want)
@@ -120,10 +135,49 @@ func (h *history) stir(id string) {
 	}
 }
 
+// afflict may give a machine an ailment, or have the cloud or a person end one.
+func (h *history) afflict() {
+	n := 1 + h.random.IntN(6)
+	r, event := h.find(gpu(n)), h.random.IntN(24)
+	switch {
+	case r == nil:
+	case event < 3 && h.faults[r.ID] == nil:
+		h.fail(n, []wire.Action{wire.ActionReset, wire.ActionReboot, wire.ActionReplace}[event], ladder[h.random.IntN(len(ladder))])
+	case event == 3 && h.silent[r.ID].IsZero():
+		h.silent[r.ID], h.cures[r.ID] = h.Now, ladder[1+h.random.IntN(3)]
+		h.jobs = slices.DeleteFunc(h.jobs, func(job wire.Job) bool { return slices.Contains(job.Nodes, r.Name) })
+	case event == 4 || event == 5:
+		r.Maintenance = &plan.Maintenance{Start: h.Now.Add(time.Duration(1+h.random.IntN(144)) * time.Hour), Early: h.random.IntN(4) > 0}
+	case event == 6:
+		h.request(plan.Request{Verb: plan.VerbResume})
+	case event < 11:
+		h.release(r.Name)
+	}
+	h.report()
+}
+
+// rest lets the cloud finish with every host, and an hour or, if machines ail, a day pass.
+func (h *history) rest() {
+	for _, r := range h.Actual {
+		h.release(r.Name)
+	}
+	if h.ailing {
+		h.Now = h.Now.Add(replaceAgainAfter)
+	}
+	h.pass(time.Hour)
+}
+
+// release ends the cloud's work on a machine's host.
+func (h *history) release(name string) {
+	r := h.find(name)
+	r.Maintenance, r.Repairing, r.Busy = nil, false, ""
+}
+
 // serving reports whether a job could start on a machine.
 func (h *history) serving(name string) bool {
 	r, member := h.find(name), h.member(name)
-	return r != nil && member.InstanceID == r.ID && member.Close.Order == 0 && !h.sick[name] && r.Fields["image"] != badImage && r.Fields["image"] != brokenImage
+	return r != nil && member.InstanceID == r.ID && member.Close.Order == 0 && !h.sick[name] && h.faults[r.ID] == nil && h.silent[r.ID].IsZero() &&
+		r.Fields["image"] != badImage && r.Fields["image"] != brokenImage
 }
 
 // advance makes one pass, and says which rule it broke.
@@ -138,7 +192,11 @@ func (h *history) advance() string {
 	case 2:
 		out, kind = Serve(h.Input), "serve"
 	}
-	broken := h.checkBudget(out)
+	broken := ""
+	if next, _ := ReadLedger(out.Orders); out.Orders != nil {
+		last := h.ledger()
+		broken = cmp.Or(h.checkRemedies(out, last, next), h.checkBudget(out, last, next))
+	}
 	h.step(out)
 	h.log = append(h.log, moment{kind, h.Cluster.Pools["gpu"].Image, h.picture(), out})
 	if broken != "" {
@@ -178,12 +236,28 @@ func (h *history) unlike() bool {
 	return len(images) > 1
 }
 
-// checkBudget looks at the wanted machines that some orders doom.
-func (h *history) checkBudget(out Output) string {
-	if out.Orders == nil {
-		return ""
+// checkRemedies looks at the remedies that begin, and at the machines that some orders open.
+func (h *history) checkRemedies(out Output, last, next Ledger) string {
+	for _, member := range out.Orders.Roster {
+		r, was, is := h.find(member.Name), last.Repairs[member.Name], next.Repairs[member.Name]
+		switch {
+		case r == nil || is.Instance != r.ID || is.Remedy == "" || is.Begun.IsZero() || is.Away || next.Outages[member.Name] == Outage{}:
+		case member.Close.Order == 0:
+			return member.Name + " is open during its remedy"
+		case !was.Begun.IsZero() && was.Remedy == is.Remedy || was.Away:
+		case h.busy(member.Name):
+			return member.Name + " gets a remedy under a job"
+		case is.Remedy != plan.Maintain && next.Tripped["gpu"] > 0:
+			return member.Name + " gets a remedy although the breaker has tripped"
+		case was.Begun.IsZero() && is.Remedy != plan.Maintain && h.faults[r.ID] == nil && h.silent[r.ID].IsZero():
+			return member.Name + " gets a remedy for nothing"
+		}
 	}
-	next, _ := ReadLedger(out.Orders)
+	return ""
+}
+
+// checkBudget looks at the wanted machines that some orders doom or begin to mend.
+func (h *history) checkBudget(out Output, last, next Ledger) string {
 	for name := range h.out {
 		// The pool may have shrunk, so that it needs no successor.
 		if _, awaited := next.Outages[name]; !awaited || h.serving(name) {
@@ -192,11 +266,14 @@ func (h *history) checkBudget(out Output) string {
 	}
 	settings, before, risked := h.Cluster.Pools["gpu"].Rollout, len(h.out), false
 	for _, member := range out.Orders.Roster {
-		if member.Pool == "" || !member.Close.Final || h.member(member.Name).Close.Final || next.Outages[member.Name].Old != member.InstanceID {
+		outage, awaited := next.Outages[member.Name]
+		doomed := member.Close.Final && !h.member(member.Name).Close.Final && outage.Old == member.InstanceID
+		mended := awaited && !next.Repairs[member.Name].Begun.IsZero() && last.Repairs[member.Name].Begun.IsZero()
+		if member.Pool == "" || !doomed && !mended {
 			continue
 		}
 		_, already := h.out[member.Name]
-		if risked = true; already || h.ledger().Outages[member.Name] != (Outage{}) {
+		if risked = risked || doomed; already || last.Outages[member.Name] != (Outage{}) {
 			h.out[member.Name] = ""
 			continue
 		}

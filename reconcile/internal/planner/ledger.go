@@ -40,6 +40,9 @@ type Ledger struct {
 	Tripped map[string]int     `json:"tripped,omitempty"`
 	Resumed time.Time          `json:"resumed,omitzero"`
 	Silence HeadSilence        `json:"silence,omitzero"`
+	// Woken holds, by instance ID, when a machine that was stopped or on a host
+	// under repair was first seen to run again. It is zero until then.
+	Woken map[string]time.Time `json:"woken,omitempty"`
 	// Requests has an entry for each that has been begun, by ID.
 	Requests map[string]Progress `json:"requests,omitempty"`
 }

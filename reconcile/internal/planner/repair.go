@@ -30,6 +30,12 @@ type Mending struct {
 	Begun    time.Time `json:"begun,omitzero"`
 	Boot     string    `json:"boot,omitempty"`
 	Repeated bool      `json:"repeated,omitempty"`
+	// Renewed is when the machine's time to come back began again: at the repeat, or
+	// at the first report after a spell, marked by Unseen, in which there was none.
+	Renewed time.Time `json:"renewed,omitzero"`
+	Unseen  bool      `json:"unseen,omitempty"`
+	// Declined is why the cloud did not start early a maintenance that is now near.
+	Declined string `json:"declined,omitempty"`
 	// Away is set while the cloud works on the host.
 	Away bool `json:"away,omitempty"`
 	// Tried is the last rung of the ladder that this machine was given, at TriedAt.
@@ -49,6 +55,11 @@ func (p *planner) mending(m *machine) bool {
 // the rollout, so that they get the budget first.
 func (r *rollout) repair() {
 	if r.unknown == "" && r.mode < serving {
+		for _, m := range r.wanted {
+			if record := r.ledger.Repairs[m.name]; r.mending(m) && record.Away && record.Remedy == plan.Maintain {
+				r.early++
+			}
+		}
 		for _, m := range r.wanted {
 			r.diagnose(m)
 		}
@@ -74,7 +85,7 @@ func (r *rollout) diagnose(m *machine) {
 	case m.doomed() || !m.rostered():
 		return
 	case known && record.Instance != m.actual.ID:
-		if !m.ready() && m.node.Condition.Fault == nil {
+		if !m.ready() && m.node.Condition.Fault == nil && !r.dead(m) {
 			return
 		}
 		record = Mending{Instance: m.actual.ID, Found: record.Found, Noticed: record.Noticed, Replaced: record.Replaced, Outcome: record.Outcome}
@@ -88,7 +99,7 @@ func (r *rollout) diagnose(m *machine) {
 	found := r.ailment(m)
 	switch {
 	case !record.Begun.IsZero():
-		record = r.review(m, record)
+		record = r.review(m, record, found)
 	case m.actual.Repairing && record.Remedy != "":
 		record.Begun, record.Boot, record.Repeated, record.Away = r.Now, m.node.Boot, true, true
 	case !r.takesOn(m, record, found):
@@ -98,7 +109,7 @@ func (r *rollout) diagnose(m *machine) {
 	default:
 		if record.Remedy == "" || record.Ailment != found.id {
 			record.Instance, record.Ailment, record.Remedy, record.Outcome = m.actual.ID, found.id, "", ""
-			record.Found, record.Noticed = found.since, r.Now
+			record.Found, record.Noticed, record.Declined = found.since, r.Now, ""
 		}
 		if r.Now.Sub(record.TriedAt) > window {
 			record.Tried = ""
@@ -106,20 +117,26 @@ func (r *rollout) diagnose(m *machine) {
 		if known, record.Reason, record.Remedy = true, found.reason, found.remedy; found.remedy != plan.Maintain {
 			record.Remedy = r.rung(m, found.remedy, record.Tried)
 		}
+		if record.Remedy == plan.ReplaceMachine && r.ledger.Repairs[m.name].Remedy != plan.ReplaceMachine {
+			// An eviction for a milder remedy gave no leave to risk its GPUs.
+			m.close.Evict = false
+		}
 	}
 	if known {
 		r.ledger.Repairs[m.name] = record
 	}
 }
 
+// leftToPeople reports whether a person has the machine in hand, or has asked to.
+func (r *rollout) leftToPeople(m *machine) bool {
+	return r.Cluster.Repair.Mode != schema.RepairAuto || m.node.Cordoned || r.asked(m)
+}
+
 // takesOn reports whether an ailment is muster's to mend now.
 func (r *rollout) takesOn(m *machine, record Mending, found ailment) bool {
 	_, everWorked := r.ledger.Proven[r.name]
 	switch {
-	case found.id == "" || r.Cluster.Repair.Mode != schema.RepairAuto:
-		return false
-	case m.node.Cordoned || r.asked(m):
-		// A person has it in hand.
+	case found.id == "" || r.leftToPeople(m):
 		return false
 	case !everWorked || !r.proven && len(m.stale) == 0:
 		// The shape is likelier to be at fault than the machine.
@@ -139,12 +156,16 @@ func (r *rollout) takesOn(m *machine, record Mending, found ailment) bool {
 }
 
 // review judges a remedy that has been applied.
-func (r *rollout) review(m *machine, record Mending) Mending {
-	if m.actual.Repairing || record.Away {
+func (r *rollout) review(m *machine, record Mending, found ailment) Mending {
+	if record.Unseen {
+		record.Unseen, record.Renewed = false, r.Now
+	}
+	away := m.actual.Repairing || record.Remedy == plan.Maintain && m.actual.Maintenance != nil && m.actual.Maintenance.Ongoing
+	if away || record.Away {
 		// Days may pass, so the machine gives up its share of the budget, and its time
 		// runs from its return.
 		delete(r.ledger.Outages, m.name)
-		if record.Away, record.Repeated = m.actual.Repairing, true; !record.Away {
+		if record.Away, record.Repeated = away, true; !record.Away {
 			record.Begun = r.Now
 		}
 		return record
@@ -154,20 +175,31 @@ func (r *rollout) review(m *machine, record Mending) Mending {
 	if record.Remedy == plan.Maintain {
 		applied = m.actual.Maintenance == nil
 	}
+	// A remedy that may never have been sent has not failed.
+	sent, patience := applied || record.Repeated || m.actual.Stopped, r.bootPatience(m.pool)
+	well := fault == nil && m.settled() && m.ready()
 	switch attempt := r.Attempts[Key(r.remedy(m, record))]; {
-	case applied && fault == nil && m.settled() && m.ready():
+	case applied && well:
 		return r.discharge(m, record, "has passed its checks, and takes jobs again")
 	case fault != nil && (rebooted || record.Remedy == plan.ResetGPU && (fault.ResetFailed != "" || fault.ID != record.Ailment)):
 		failure, record.Ailment = cmp.Or(fault.ResetFailed, fault.Reason), fault.ID
 	case attempt.Refused && !attempt.Failed.Before(record.Begun):
 		failure = attempt.Error
-	case r.Now.Sub(record.Begun) >= restartPatience:
-		failure = fmt.Sprintf("it is not ready after %s", brief(restartPatience))
+	case sent && min(r.Now.Sub(record.Begun), r.Now.Sub(record.Renewed)) >= patience:
+		failure = fmt.Sprintf("it is not ready after %s", brief(patience))
 	default:
 		return record
 	}
-	if record.Remedy == plan.Maintain {
+	switch {
+	case record.Remedy == plan.Maintain && found.remedy == plan.Maintain && found.due:
+		// A job that started now would be stopped by the maintenance.
+		delete(r.ledger.Outages, m.name)
+		record.Ailment, record.Declined, record.Begun, record.Repeated = found.id, failure, time.Time{}, false
+		return record
+	case record.Remedy == plan.Maintain:
 		return r.discharge(m, record, "was not maintained early: "+failure)
+	case well || m.actual.Stopped || r.leftToPeople(m):
+		return r.discharge(m, record, "needs no repair by muster any more")
 	}
 	m.close.Reset = ""
 	record.Reason = fmt.Sprintf("%s did not mend it: %s", remedyWords[record.Remedy], failure)
@@ -180,106 +212,4 @@ func (r *rollout) discharge(m *machine, record Mending, outcome string) Mending 
 	m.close.Reset, m.close.Evict = "", m.close.Evict && r.asked(m)
 	record.Remedy, record.Outcome, record.Begun, record.Boot, record.Repeated = "", outcome, time.Time{}, "", false
 	return record
-}
-
-// treat closes a machine, and applies its remedy once it is empty and the budget allows.
-func (r *rollout) treat(m *machine) {
-	record := r.ledger.Repairs[m.name]
-	c := r.remedy(m, record)
-	var hindrance obstacle
-	switch {
-	case r.mode == serving:
-		return
-	case r.unknown != "":
-		hindrance = because(plan.WaitHead, "%s", r.unknown)
-	case record.Away:
-		hindrance = because(plan.WaitHost, "the cloud is working on its host")
-	case !record.Begun.IsZero():
-		if record.Repeated || record.Remedy == plan.ResetGPU || m.node.Boot != record.Boot || r.Now.Sub(record.Begun) < restartEcho || !r.retired(m) {
-			hindrance = because(plan.WaitNode, "%s", cmp.Or(m.actual.Busy, m.node.Problem, "it has yet to come back"))
-		} else {
-			record.Repeated = true
-		}
-	case record.Remedy == plan.ReplaceMachine:
-		r.replaceFaulty(m, record)
-		return
-	default:
-		if hindrance = r.prepare(m, record); hindrance.code == "" {
-			record.Begun, record.Boot = r.Now, m.node.Boot
-			if record.Remedy != plan.Maintain {
-				record.Tried, record.TriedAt = record.Remedy, r.Now
-			}
-			if record.Remedy == plan.ResetGPU {
-				m.close.Reset = record.Ailment
-			}
-			r.ledger.Outages[m.name] = Outage{Since: r.Now, Shape: r.shape, Job: r.ledger.Drains[m.name].Job}
-			c = r.remedy(m, record)
-		}
-	}
-	r.ledger.Repairs[m.name] = record
-	hindrance.delay(&c)
-	r.add(c)
-}
-
-// prepare says what a remedy that keeps the machine still waits for.
-func (r *rollout) prepare(m *machine, record Mending) obstacle {
-	if record.Remedy == plan.Maintain {
-		r.shut(m, closedMaintenance)
-	} else if r.shut(m, closedRepair); r.breaker().code != "" {
-		return r.breaker()
-	}
-	_, out := r.ledger.Outages[m.name]
-	retired := r.retired(m)
-	switch {
-	case !retired && (m.close.Evict || !r.overstayed(m, r.Cluster.Pools[r.name].Rollout.DrainDeadline)):
-		return r.draining(m)
-	case record.Remedy == plan.Maintain && !m.actual.Maintenance.Early:
-		return because(plan.WaitHost, "the cloud does not start this maintenance early")
-	case !out && !m.close.Evict:
-		if hindrance := r.take(r.ledger.Drains[m.name].Job); hindrance.code != "" {
-			return hindrance
-		}
-	}
-	if !retired {
-		m.close.Evict = true
-		return r.draining(m)
-	}
-	return obstacle{}
-}
-
-// replaceFaulty is the top of the ladder. The rollout writes the change.
-func (r *rollout) replaceFaulty(m *machine, record Mending) {
-	successor := cmp.Or(r.earlier, r.template)
-	r.shut(m, closedRepair)
-	switch {
-	case r.breaker().code != "":
-		r.waits[m] = r.breaker()
-	case r.Now.Sub(record.Replaced) < replaceAgainAfter:
-		r.waits[m] = because(plan.WaitDisruptive, "a fault cost it a machine less than a day ago; look into that, then run muster node replace %s %s", r.Cluster.Name, m.name)
-	case successor.Absent:
-		r.waits[m] = because(plan.WaitStalled, "it is not given up, since %s", successor.Aliases["absent"])
-	case r.lacking(successor).code != "":
-		r.waits[m] = r.lacking(successor)
-	default:
-		if r.replace(m, closedRepair); m.doomed() {
-			record.Begun, record.Replaced = r.Now, r.Now
-			r.ledger.Repairs[m.name] = record
-		}
-	}
-}
-
-// remedy returns the change that applies a remedy that keeps the machine.
-func (r *rollout) remedy(m *machine, record Mending) plan.Change {
-	c := plan.Change{
-		Action: plan.Update, Kind: plan.Machine, Name: m.name, Pool: m.pool, Location: m.actual.Scope, Path: m.desired.Path,
-		Cause: plan.Faulted, Disruption: plan.Restart, Remedy: record.Remedy, Fault: record.Reason,
-		Fields: []plan.Field{{Name: "remedy", To: string(record.Remedy)}, {Name: "reason", To: record.Reason}},
-	}
-	if record.Remedy == plan.Maintain {
-		c.Cause = plan.Announced
-	}
-	if record.Remedy != plan.ResetGPU {
-		c.Desired, c.Actual, c.Token = m.desired, m.actual, fmt.Sprint(record.Remedy, "/", record.Begun.UnixNano())
-	}
-	return c
 }

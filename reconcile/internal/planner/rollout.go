@@ -30,7 +30,8 @@ type rollout struct {
 	barred, stall obstacle
 	// waits holds what keeps each machine from being replaced now.
 	waits map[*machine]obstacle
-	// early counts the idle machines that are closed for maintenance ahead of time.
+	// early counts the idle machines that are closed for maintenance ahead of time,
+	// and those that are away for it.
 	early int
 }
 
@@ -199,7 +200,7 @@ func (r *rollout) admit() {
 		case r.mode >= repairing:
 			if outage.Canary && !m.rostered() {
 				r.shut(m, closedNew)
-			} else if slices.Contains([]string{closedRequest, closedRepair, closedMaintenance}, m.close.Reason) {
+			} else if m.close.Reason == closedRequest || (m.close.Reason == closedRepair || m.close.Reason == closedMaintenance) && r.fitsIn(m) {
 				m.open()
 			}
 		case len(m.stale) > 0:
@@ -218,6 +219,20 @@ func (r *rollout) admit() {
 	if r.mode < repairing && (r.proven || len(r.wanted) == 0) && !slices.ContainsFunc(r.wanted, func(m *machine) bool { return len(m.stale) > 0 }) {
 		delete(r.ledger.Rolling, r.name)
 	}
+}
+
+// fitsIn reports whether opening a machine would mix no shapes that are not mixed already.
+func (r *rollout) fitsIn(m *machine) bool {
+	alone := true
+	for _, other := range r.wanted {
+		if other != m && other.actual != nil && !other.doomed() && (!other.closed() || other.mayTakeJobs()) {
+			if !other.closed() && slices.Equal(other.stale, m.stale) {
+				return true
+			}
+			alone = alone && slices.Equal(other.stale, m.stale)
+		}
+	}
+	return alone && (len(m.stale) == 0 && r.proven || !r.proven && r.asProven(m) || !r.ledger.Rolling[r.name])
 }
 
 // write adds the pool's changes and warnings.

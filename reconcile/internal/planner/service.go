@@ -164,7 +164,7 @@ func (p *planner) reviveHead(m *machine) {
 		p.ledger.Silence = HeadSilence{}
 		return
 	}
-	if !m.settled() || m.actual.Stopped || m.doomed() || p.mode == serving {
+	if !m.settled() || m.actual.Stopped || m.doomed() || p.mode == serving || p.waking(m, deadAfter) {
 		return
 	}
 	// A head whose clock is slow looks silent, but its reports still change.
