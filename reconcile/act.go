@@ -105,7 +105,9 @@ func (r *run) announce(ctx context.Context, v *view, steps []plan.Change) error 
 	for _, c := range steps {
 		// A week without capacity would otherwise fill the journal with retries.
 		if v.attempts[planner.Key(c)].Error == "" && !bookkeeping(c) {
-			entry.Steps = append(entry.Steps, store.Step{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Cause: c.Cause, Remedy: c.Remedy})
+			entry.Steps = append(entry.Steps, store.Step{
+				Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Cause: c.Cause, Remedy: c.Remedy, FlexStart: c.FlexStart(),
+			})
 		}
 	}
 	if len(entry.Steps) == 0 {

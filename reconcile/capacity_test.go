@@ -98,10 +98,14 @@ func TestAFlexStartPoolQueuesAgainAndLeavesNothingBehind(t *testing.T) {
 	f.stockL4(2)
 	target := f.commit(3, flexStart)
 	f.until(target, plan.WaitOperation, "Flex-start request")
+	status, err := f.Status(t.Context(), target)
+	if f.must(err); status.Clusters[0].Pools[0].Machines != 0 || status.Clusters[0].Pools[0].Queued != 3 {
+		t.Errorf("the pools are %+v, want 3 queued machines and no other", status.Clusters[0].Pools)
+	}
 	f.stockL4(3)
 	f.converge(target)
 	before := f.instances()
-	_, err := f.control.Expire(t.Context(), control.Expiry{Project: "acme-ml"})
+	_, err = f.control.Expire(t.Context(), control.Expiry{Project: "acme-ml"})
 	f.must(err)
 	f.converge(target)
 	f.replaced(before, "lab-gpu-001", "lab-gpu-002", "lab-gpu-003")

@@ -109,6 +109,13 @@ func (o offer) name(seller providers.Committer) (string, error) {
 	if c.State == schema.StateTerminated {
 		return "", refuse("nothing was bought, since cluster %s is %s", c.Name, c.State)
 	}
+	for _, held := range o.pass.inventory.Reservations {
+		named := held.Name == c.Pools[o.Pool].Capacity.Reservation && held.Project == c.GCP.Project && held.Zone == c.GCP.Zone
+		if named && held.Exists && held.Count != o.Machines {
+			return "", refuse("nothing was bought, since reservation %s holds %d machines and a commitment must cover them all; "+
+				"run muster commitment add %s %s --term %s --machines %[2]d", held.Name, held.Count, c.Name, o.Pool, o.Term)
+		}
+	}
 	name, err := seller.CommitmentName(c, o.Pool, o.pass.inventory)
 	switch committed, room := o.coverage(); {
 	case err != nil:

@@ -111,6 +111,7 @@ func TestCommitmentTakesAnExistingReservation(t *testing.T) {
 		"the price is unknown": {reserved, `pools: gpu: commitment: {term: "1y", machines: 2}`},
 		"config is denied":     {reserved, threeYears, `pools: gpu: bootDisk: type: "pd-standard"`},
 		"is terminated":        {reserved, threeYears, `state: "terminated"`},
+		"--machines 2":         {reserved, `pools: gpu: commitment: {term: "3y", machines: 1}`},
 		"commitment add":       {reserved},
 	} {
 		_, err := f.BuyCommitment(t.Context(), f.commitAll(map[string]string{"lab": h100s(2, fields...)}), "lab", "gpu", acceptQuote)

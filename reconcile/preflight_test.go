@@ -84,7 +84,7 @@ func TestLostReservationStopsNoOtherChange(t *testing.T) {
 	f.judged(lab(2, reserved), "reservation-end", "warn: within 7 days")
 	f.judged(lab(2, reserved, `pools: gpu: bootDisk: sizeGiB: 333`), "reservation", "")
 	f.judged(lab(3, reserved), "reservation", "deny: room for 2")
-	f.judged(f.commitAll(map[string]string{"lab": h100s(2, reserved), "new": h100s(1, reserved)}), "reservation", "warn: are to make 1 more", "deny: others use 2")
+	f.judged(f.commitAll(map[string]string{"lab": h100s(2, reserved), "new": h100s(1, reserved)}), "reservation", "", "deny: others use 2")
 
 	f.must(f.control.RemoveReservation(t.Context(), "acme-ml", "us-central1-a", "block"))
 	f.judged(lab(2, reserved, other), "reservation", "warn: has no reservation block")

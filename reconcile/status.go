@@ -24,6 +24,8 @@ type Survey struct {
 	plan.Status
 	// Reservations holds those that the clusters name.
 	Reservations []plan.Reservation `json:"reservations,omitempty"`
+	// Commitments holds those that are still billed.
+	Commitments []plan.Purchase `json:"-"`
 	// Looped holds the clusters that a loop owns, and is not held off.
 	Looped map[string]bool `json:"-"`
 }
@@ -36,6 +38,7 @@ func (r *Reconciler) Survey(ctx context.Context, target Target) (Survey, error) 
 		return status, err
 	}
 	status.Findings, status.Reservations = p.plan.Findings, p.plan.Reservations
+	status.Commitments = p.plan.Facts.Billed()
 	for i, v := range p.shown {
 		now := time.Now()
 		c := v.status(now)
@@ -185,7 +188,7 @@ func nodeStatus(machines []plan.Resource, current wire.Report, last *wire.Report
 			Ready: node.Ready && machine.Busy == "", State: node.State, Drain: node.Drain, Reason: node.Reason,
 			Problem: cmp.Or(machine.Busy, node.Problem), GPUs: node.GPUs, GPUsUsed: node.GPUsUsed,
 			Image: cmp.Or(machine.Aliases["image"], machine.Fields["image"]), ExternalAddress: machine.External, Features: node.Features,
-			Topology: machine.Topology, Expires: machine.Expires, Maintenance: machine.Maintenance,
+			Topology: machine.Topology, Expires: machine.Expires, Maintenance: machine.Maintenance, Queued: machine.Queued,
 		}
 		if machine.Pool != "" {
 			nodes[i].Health = health(node, current)
@@ -202,6 +205,10 @@ func poolStatus(name string, nodes []plan.NodeStatus) plan.PoolStatus {
 	types := map[string]bool{}
 	for _, node := range nodes {
 		if node.Pool != name {
+			continue
+		}
+		if node.Queued {
+			pool.Queued++
 			continue
 		}
 		pool.Machines, pool.GPUs, pool.GPUsUsed = pool.Machines+1, pool.GPUs+node.GPUs, pool.GPUsUsed+node.GPUsUsed

@@ -200,6 +200,8 @@ type Partition struct {
 	// or empty for no limit.
 	MaxTime  string `json:"maxTime"`
 	Priority int    `json:"priority"`
+	// Exclusive gives each job whole nodes.
+	Exclusive bool `json:"exclusive"`
 	// AllowGroups is empty when everyone may submit.
 	AllowGroups []string `json:"allowGroups"`
 }

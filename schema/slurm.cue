@@ -13,6 +13,9 @@ package schema
 	// priority orders the partitions that share nodes, highest first. Default: 1.
 	// A change applies in place.
 	priority?: int & >=0 & <=65533 @want("a whole number from 0 to 65533")
+	// exclusive gives each job whole nodes, as Slurm's OverSubscribe=EXCLUSIVE does.
+	// Default: false. A change applies in place, to the jobs that start after it.
+	exclusive?: bool
 	// allowGroups are the groups whose members may submit. An empty list is
 	// refused. Default: everyone. A change applies in place.
 	allowGroups?: [...string] @want("the name of a group")

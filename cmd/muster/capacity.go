@@ -16,8 +16,8 @@ func capacityCommand(repo *repoFlags) *cobra.Command {
 		Use:   "capacity",
 		Short: "Show quota, reservations and when they end",
 		Long: `Show the quotas that the clusters draw on, how full each reservation is and when it
-ends, and when Flex-start machines expire. Use counts everyone's machines, and not
-only this fleet's. It writes nothing.`,
+ends, when Flex-start machines expire, and the commitments that are billed. Use
+counts everyone's machines, and not only this fleet's. It writes nothing.`,
 		Example: `  muster capacity
   muster capacity --json`,
 		Args: cobra.NoArgs,
@@ -36,7 +36,7 @@ only this fleet's. It writes nothing.`,
 			}
 			outlook := plan.Outlook{
 				Version: plan.Version, Quotas: listed(p.Quotas), Reservations: listed(p.Reservations),
-				Expiries: listed(expiries(status)), Errors: unread(status),
+				Expiries: listed(expiries(status)), Commitments: p.Facts.Billed(), Errors: unread(status),
 			}
 			for _, c := range p.Clusters {
 				if c.Error != "" {

@@ -22,6 +22,8 @@ type endFlags struct {
 	timeout      time.Duration
 	// looped is set by observe when a loop is to apply the edit.
 	looped bool
+	// commitments is set by observe to the cluster's that are still billed.
+	commitments []plan.Purchase
 }
 
 // observe is that of any edit, and notes whether a loop owns the cluster. One that
@@ -33,6 +35,7 @@ func (f *endFlags) observe(cmd *cobra.Command, cluster string) (*fleet, plan.Clu
 	}
 	status, survey, err := src.survey(cmd.Context(), []string{cluster})
 	f.looped = survey.Looped[cluster]
+	f.commitments = slices.DeleteFunc(survey.Commitments, func(c plan.Purchase) bool { return c.Cluster != cluster })
 	return src, status, err
 }
 
@@ -43,6 +46,8 @@ type ending struct {
 	Plan *plan.Plan `json:"plan,omitempty"`
 	// Volumes are those of the cluster, which stay.
 	Volumes []plan.VolumeStatus `json:"volumes"`
+	// Commitments are those that were bought for it, and go on being billed.
+	Commitments []plan.Purchase `json:"commitments,omitempty"`
 }
 
 func (f *endFlags) register(cmd *cobra.Command) {
@@ -59,7 +64,7 @@ func (f *endFlags) end(cmd *cobra.Command, src *fleet, status plan.ClusterStatus
 		return errors.New("--timeout must be above zero, such as 20m")
 	}
 	p := f.ticker(cmd).Printer
-	done := ending{Volumes: src.priced(status.Volumes...)}
+	done := ending{Volumes: src.priced(status.Volumes...), Commitments: f.commitments}
 	req.Confirm = func(edit.Result) error {
 		question := warn(p)
 		if question == "" {
@@ -149,5 +154,8 @@ func (e *ending) close(p render.Printer) {
 	if len(e.Volumes) > 0 {
 		tell(p, "These volumes are kept, and billed until you delete them with muster volumes:")
 		p.Volumes(e.Volumes)
+	}
+	for _, c := range e.Commitments {
+		tell(p, "Commitment %s, for %d %s, cannot be cancelled, and goes on being billed until %s.", c.Name, c.Machines, c.MachineType, c.Ends.Format(time.DateOnly))
 	}
 }

@@ -27,6 +27,7 @@ subnetwork and Identity-Aware Proxy.`,
 	flags.StringVar(&v.Range, "range", "10.200.0.0/16", "the subnetwork's address `range`")
 	flags.IntVar(&v.MTU, "mtu", 8896, "the network's MTU")
 	flags.BoolVar(&v.DualStack, "dual-stack", false, "add internal IPv6")
+	flags.BoolVar(&v.ServiceAccess, "service-access", false, "add private service access, for Filestore and Managed Lustre")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		v.Network, v.Subnetwork = args[0], args[1]
 		return fmt.Sprintf("Project %s may use projects/%s/regions/%s/subnetworks/%s.", v.Service, v.Host, v.Region, v.Subnetwork), c.ShareVPC(ctx, v)

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -56,5 +59,18 @@ func neighbors(status plan.Status) (groups []plan.Neighbors) {
 			}
 		}
 	}
+	// The cloud's names are hashes, so each place is ordered by its first machine.
+	first := map[string]int{}
+	level := func(g plan.Neighbors, depth int) string { return strings.Join(key(g)[:depth], "/") }
+	for _, g := range groups {
+		number, _ := strconv.Atoi(g.Machines[0][strings.LastIndex(g.Machines[0], "-")+1:])
+		for depth := 3; depth <= 5; depth++ {
+			first[level(g, depth)] = min(cmp.Or(first[level(g, depth)], number), number)
+		}
+	}
+	slices.SortStableFunc(groups, func(a, b plan.Neighbors) int {
+		by := func(depth int) int { return first[level(a, depth)] - first[level(b, depth)] }
+		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Pool, b.Pool), by(3), by(4), by(5))
+	})
 	return groups
 }

@@ -42,4 +42,7 @@ func TestCommitmentNeedsItsTotalTyped(t *testing.T) {
 	w.contains(buy(0, ""), "was bought before")
 	w.contains(w.muster(0, "history", "lab"), "buy commitment lab-train-3y-")
 	w.contains(w.muster(0, "commitment", "add", "lab", "train", "--term", "1y"), "goes on being billed", "no known price")
+	w.contains(w.muster(0, "terminate", "lab", "--yes"), "Commitment lab-train-3y-")
+	w.contains(w.muster(0, "capacity"), "BILLED UNTIL", "lab-train-3y-")
+	w.contains(w.muster(0, "delete", "lab", "--yes", "--discard"), "Commitment lab-train-3y-")
 }

@@ -41,6 +41,8 @@ func effectOf(c plan.Change) string {
 		return "the controller is away meanwhile, and jobs run on"
 	case c.Remedy != "" && c.Disruption == plan.Restart:
 		return "closed to new jobs until it is back and has passed its checks"
+	case c.Kind == plan.Machine && c.Disruption == plan.Release && c.Actual != nil && c.Actual.Fields["capacity.reservation"] != "":
+		return "given back to its reservation"
 	}
 	return disruptions[c.Disruption]
 }
@@ -52,6 +54,8 @@ func (g *group) cause() string {
 	switch {
 	case g.Cause == plan.Pending && !begun:
 		return ", following earlier steps"
+	case g.Cause == plan.Missing && g.FlexStart():
+		return ", to queue again after a Flex-start run or request ended"
 	case g.Cause == plan.Announced && g.Remedy == "":
 		return ", for the cloud's maintenance"
 	}

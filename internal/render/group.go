@@ -32,7 +32,7 @@ func groups(changes []plan.Change) []*group {
 	index, waits := map[string]*group{}, map[[3]string]*wait{}
 	for _, c := range changes {
 		c.Fields = sharedFields(c)
-		key := fmt.Sprint(c.Kind, c.Action, c.Cause, c.Remedy, c.Disruption, c.Existing, c.Fields, cmp.Or(c.Pool, "="+c.Name))
+		key := fmt.Sprint(c.Kind, c.Action, c.Cause, c.Remedy, c.Disruption, c.Existing, effectOf(c), ungranted(c), c.Fields, cmp.Or(c.Pool, "="+c.Name))
 		g := index[key]
 		if g == nil {
 			g = &group{Change: c}
@@ -54,6 +54,8 @@ func (g *group) deed(names []string) string {
 	switch {
 	case remedyDeeds[g.Remedy] != "":
 		return remedyDeeds[g.Remedy] + " " + g.part(names)
+	case ungranted(g.Change):
+		return "be granted " + g.part(names)
 	case restarts(g.Change):
 		return "restart " + g.part(names)
 	case g.Kind == plan.Task:
@@ -66,6 +68,11 @@ func (g *group) deed(names []string) string {
 		return fmt.Sprintf("%s the records and history of cluster %s", g.Action, g.Name)
 	}
 	return fmt.Sprintf("%s %s", g.Action, g.part(names))
+}
+
+// ungranted reports whether a change only waits for a machine that is queued.
+func ungranted(c plan.Change) bool {
+	return c.Action == plan.Update && c.Cause == plan.Pending && c.Actual != nil && c.Actual.Queued
 }
 
 // restarts reports whether a change resets a machine, which is the only update

@@ -23,7 +23,7 @@ func ailing(n plan.NodeStatus) bool {
 // healthCells returns a node's health, last Xid, remedy and maintenance.
 func healthCells(n plan.NodeStatus) []string {
 	cells := make([]string, 4)
-	if h := n.Health; h != nil {
+	if h := n.Health; h != nil && !n.Queued {
 		cells[0], cells[2] = cmp.Or(h.State, plan.HealthUnknown), remedyNoun(h.Remedy)
 		if len(h.Xids) > 0 {
 			last := h.Xids[len(h.Xids)-1]
@@ -45,7 +45,7 @@ func (p Printer) healthCensus(nodes []plan.NodeStatus) {
 	states := []string{plan.Healthy, plan.Faulty, plan.Dead, plan.HealthUnknown}
 	color, counts := plain, make([]int, len(states))
 	for _, n := range nodes {
-		if n.Health == nil {
+		if n.Health == nil || n.Queued {
 			continue
 		}
 		i := slices.Index(states, n.Health.State)

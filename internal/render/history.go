@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -17,7 +18,7 @@ func (p Printer) History(entries []store.Entry, location string) {
 		p.line(plain, "The journal in %s has nothing on this cluster.", location)
 	}
 	commit, actor := "", ""
-	for i, e := range condense(entries) {
+	for i, e := range condense(firstStages(entries)) {
 		heading := fmt.Sprintf("commit %.12s", e.Commit)
 		if e.Edited {
 			heading += ", with uncommitted edits"
@@ -53,6 +54,36 @@ func (p Printer) History(entries []store.Entry, location string) {
 
 // stretch is the longest time over which history shows like steps as one.
 const stretch = 10 * time.Minute
+
+// firstStages leaves out the later steps of a creation that takes several: an
+// image's, however long its build, and a Flex-start request's.
+func firstStages(entries []store.Entry) (kept []store.Entry) {
+	type stage struct {
+		store.Step
+		at time.Time
+	}
+	last := map[[2]string]stage{}
+	for _, e := range entries {
+		if e.Event == store.Failed {
+			clear(last)
+		}
+		steps := e.Steps
+		e.Steps = nil
+		for _, step := range steps {
+			key := [2]string{string(step.Kind), step.Name}
+			before := last[key]
+			staged := step.Kind == plan.Image || step.FlexStart && before.Step == step && e.Time.Sub(before.at) < stretch
+			if !staged || step.Action != plan.Create || before.Action != plan.Create {
+				e.Steps = append(e.Steps, step)
+			}
+			last[key] = stage{step, e.Time}
+		}
+		if len(steps) == 0 || len(e.Steps)+len(e.Findings) > 0 {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
 
 // condense moves each step of a rollout up to the first like it, and drops repeated
 // updates of the roster. It joins only steps of one commit and actor, with no
@@ -112,6 +143,9 @@ func stepChanges(steps []store.Step) []plan.Change {
 	changes := make([]plan.Change, len(steps))
 	for i, step := range steps {
 		changes[i] = plan.Change{Action: step.Action, Kind: step.Kind, Name: step.Name, Pool: step.Pool, Cause: step.Cause, Remedy: step.Remedy}
+		if step.FlexStart {
+			changes[i].Desired = &plan.Resource{Fields: map[string]string{"capacity.model": schema.ModelFlexStart}}
+		}
 	}
 	return changes
 }

@@ -21,7 +21,7 @@ func (p Printer) Nodes(c plan.ClusterStatus, reservations []plan.Reservation, un
 	for _, n := range c.Nodes {
 		state, color := nodeState(n)
 		gpus, jobs := share(n.GPUsUsed, n.GPUs), some(n.Jobs, 4)
-		if unknown != "" {
+		if unknown != "" && !n.Queued {
 			state, color, gpus, jobs = "unknown", yellow, "unknown", "unknown"
 		}
 		if ailing(n) {
@@ -41,6 +41,8 @@ func (p Printer) Nodes(c plan.ClusterStatus, reservations []plan.Reservation, un
 
 func nodeState(n plan.NodeStatus) (state, color string) {
 	switch {
+	case n.Queued:
+		return "queued", yellow
 	case !n.Ready:
 		return "not ready", red
 	case n.Drain || n.Closed != "":

@@ -14,7 +14,7 @@ import (
 
 // Outlook prints quotas, reservations and the machines that expire.
 func (p Printer) Outlook(o plan.Outlook, now time.Time) {
-	var quotas, reservations, expiries []tableRow
+	var quotas, reservations, expiries, commitments []tableRow
 	for _, q := range o.Quotas {
 		color, limit := plain, strconv.FormatInt(q.Limit, 10)
 		switch {
@@ -37,6 +37,10 @@ func (p Printer) Outlook(o plan.Outlook, now time.Time) {
 		color, when := ending(e.At, now, 24*time.Hour)
 		expiries = append(expiries, tableRow{color, []string{e.Cluster + "/" + e.Pool, when, hostlist(e.Machines)}})
 	}
+	for _, c := range o.Commitments {
+		_, when := ending(c.Ends, now, 0)
+		commitments = append(commitments, tableRow{plain, []string{c.Name, c.Project, c.Region, fmt.Sprint(c.Machines, " ", c.MachineType), c.Cluster + "/" + c.Pool, when}})
+	}
 	printed := false
 	section := func(rows []tableRow, titles ...string) {
 		if len(rows) == 0 {
@@ -50,6 +54,7 @@ func (p Printer) Outlook(o plan.Outlook, now time.Time) {
 	section(quotas, "QUOTA", "PROJECT", "REGION", "USED", "PLANNED", "LIMIT")
 	section(reservations, "RESERVATION", "PROJECT", "ZONE", "TYPE", "IN USE", "USED BY", "ENDS", "NOTE")
 	section(expiries, "FLEX-START POOL", "EXPIRES", "MACHINES")
+	section(commitments, "COMMITMENT", "PROJECT", "REGION", "MACHINES", "BOUGHT FOR", "BILLED UNTIL")
 	if !printed && len(o.Errors) == 0 {
 		p.line(plain, "No cluster draws on a quota or a reservation.")
 	}

@@ -113,8 +113,8 @@ func bare(changes []plan.Change) []plan.Change {
 	stripped := make([]plan.Change, len(changes))
 	for i, c := range changes {
 		stripped[i] = plan.Change{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Waiting: c.Waiting, WaitingFor: c.WaitingFor, Remedy: c.Remedy, Fault: c.Fault}
-		if restarts(c) {
-			stripped[i].Cause = c.Cause
+		if restarts(c) || ungranted(c) {
+			stripped[i].Cause, stripped[i].Actual = c.Cause, c.Actual
 		} else if c.Kind == plan.Lifecycle {
 			stripped[i].Fields = c.Fields
 		}

@@ -67,16 +67,19 @@ func (p Printer) clusterStatus(c plan.ClusterStatus) {
 	ended := c.Phase == plan.PhaseTerminating || c.Phase == plan.PhaseTerminated || c.Phase == plan.PhaseFailed
 	for _, pool := range c.Pools {
 		if ended {
-			if pool.Machines > 0 {
-				p.row(yellow, "pool", "%s: %s still to release", pool.Name, count(pool.Machines, pool.MachineType+" machine"))
+			if left := pool.Machines + pool.Queued; left > 0 {
+				p.row(yellow, "pool", "%s: %s still to release", pool.Name, count(left, pool.MachineType+" machine"))
 			}
 			continue
 		}
-		gpus := ""
+		gpus, queued := "", ""
+		if pool.Queued > 0 {
+			queued = fmt.Sprintf(", %d queued", pool.Queued)
+		}
 		if pool.GPUs > 0 {
 			gpus = fmt.Sprintf(", %d/%d GPUs in use", pool.GPUsUsed, pool.GPUs)
 		}
-		p.row(plain, "pool", "%s: %d/%d %s machines, %d ready%s", pool.Name, pool.Machines, pool.Size, pool.MachineType, pool.Ready, gpus)
+		p.row(plain, "pool", "%s: %d/%d %s machines, %d ready%s%s", pool.Name, pool.Machines, pool.Size, pool.MachineType, pool.Ready, queued, gpus)
 	}
 	if !ended {
 		p.healthCensus(c.Nodes)
@@ -101,11 +104,18 @@ func (p Printer) clusterStatus(c plan.ClusterStatus) {
 }
 
 // nodeProblems says why nodes are not ready, and what keeps ready ones behind
-// their orders. Only a head that is heard can tell that one has not enrolled.
+// their orders, and when they expire. Only a head that is heard can tell that one
+// has not enrolled.
 func (p Printer) nodeProblems(nodes []plan.NodeStatus, heard bool) {
 	p.ailments(nodes)
+	p.troubles("queued", nodes, func(n plan.NodeStatus) string {
+		if !n.Queued {
+			return ""
+		}
+		return n.Problem
+	})
 	p.troubles("not ready", nodes, func(n plan.NodeStatus) string {
-		if n.Ready || !heard && n.Problem == "" || ailing(n) && (n.Problem == "" || strings.Contains(n.Problem, n.Health.Reason)) {
+		if n.Ready || n.Queued || !heard && n.Problem == "" || ailing(n) && (n.Problem == "" || strings.Contains(n.Problem, n.Health.Reason)) {
 			return ""
 		}
 		return cmp.Or(n.Problem, "its agent has not enrolled")
@@ -115,6 +125,12 @@ func (p Printer) nodeProblems(nodes []plan.NodeStatus, heard bool) {
 			return ""
 		}
 		return n.Problem
+	})
+	p.troubles("expires", nodes, func(n plan.NodeStatus) string {
+		if n.Expires.IsZero() {
+			return ""
+		}
+		return n.Expires.UTC().Format("2006-01-02 15:04 UTC") + ", when the cloud ends whatever runs there"
 	})
 }
 

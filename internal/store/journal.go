@@ -65,6 +65,8 @@ type Step struct {
 	Pool   string      `json:"pool,omitempty"`
 	Cause  plan.Cause  `json:"cause"`
 	Remedy plan.Remedy `json:"remedy,omitempty"`
+	// FlexStart is set on each of the steps that ask for such a machine.
+	FlexStart bool `json:"flexStart,omitempty"`
 }
 
 // Append adds an entry to a cluster's journal. Each entry is an object of its

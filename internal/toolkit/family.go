@@ -86,6 +86,10 @@ func (im *Import) stockBlueprint(top place) value {
 	if !ok {
 		return value{}
 	}
+	conf := "OverSubscribe: EXCLUSIVE"
+	if f.prefix == "a4x_max" {
+		conf = ""
+	}
 	var text strings.Builder
 	fmt.Fprintf(&text, `
 vars:
@@ -115,9 +119,9 @@ deployment_groups:
   - id: partition
     source: schedmd-slurm-gcp-v6-partition
     use: [%[4]s_nodeset]
-    settings: {partition_name: "$(vars.%[1]s_partition_name)", is_default: true, exclusive: false}
+    settings: {partition_name: "$(vars.%[1]s_partition_name)", is_default: true, exclusive: false, partition_conf: {%[9]s}}
   - {id: login, source: schedmd-slurm-gcp-v6-login, settings: {name_prefix: %[8]s}}
-`, f.prefix, f.partition, cmp.Or(f.diskSize, 100), f.nodeset, f.machineType, f.diskType, f.size, f.login)
+`, f.prefix, f.partition, cmp.Or(f.diskSize, 100), f.nodeset, f.machineType, f.diskType, f.size, f.login, conf)
 	for i, name := range f.networks {
 		fmt.Fprintf(&text, "  - {id: net%d, source: vpc, settings: {network_name: %q}}\n", i, name)
 	}
@@ -127,8 +131,5 @@ deployment_groups:
 	im.omit(place{}, "the rest of the blueprint",
 		"only the GPU nodeset, its partition, Local SSD and /home of Google's own were assumed, and not its bucket, its debug partition, "+
 			"the size of its controller, or any change of yours; pass it with --blueprint")
-	if f.prefix != "a4x_max" {
-		im.omit(place{}, "OverSubscribe=EXCLUSIVE", sharedNodes)
-	}
 	return im.parse(File{Data: []byte(text.String())}, false)
 }

@@ -136,7 +136,7 @@ func (im *Import) key(sort, text string) string {
 }
 
 const (
-	sharedNodes = "muster's partitions let jobs share a node; ask for whole ones with sbatch --exclusive"
+	sharedCPUs  = "jobs may share a node, but never a CPU"
 	ownNetworks = "muster makes the machine type's networks itself, with ranges and firewall rules of its own"
 	noAddresses = "machines have no external address, and muster ssh goes through IAP; login.externalIP gives the login node one"
 	fromType    = "muster works this out from the machine type"

@@ -105,13 +105,18 @@ func (im *Import) convertCapacity(p pool, machineType string) {
 	}
 	// A blank reservation is a mistake unless something takes its place, and "" is meant.
 	blank := !by.set() && reservation.null()
+	models := p.facts.Models
+	lacking := len(models) > 0 && !slices.Contains(models, model)
 	if v := im.vars[reservation.name]; v != nil {
-		v.spare = !blank
+		v.spare, v.blamed = !blank, lacking && !by.set()
 	}
-	switch models := p.facts.Models; {
+	if model == schema.ModelOnDemand && p.facts.GPUs > 0 {
+		im.onDemand = p.name
+	}
+	switch {
 	case blank:
 		im.refuseUnfilled(reservation)
-	case len(models) > 0 && !slices.Contains(models, model):
+	case lacking:
 		im.deny(cmp.Or(by.place(), reservation.place(), p.at, im.vars["deployment_name"].placeIfSet()),
 			"%s cannot be had as %s, only as %s; set %s, or the variable of another of those", machineType, model, strings.Join(models, " or "), cmp.Or(reservation.name, "reservation_name"))
 	}
@@ -190,7 +195,11 @@ func (im *Import) convertPartitions(pools []pool) {
 			case "prioritytier":
 				put("priority", im.number(v, 1), v.place())
 			case "oversubscribe":
-				im.omit(v.place(), what, sharedNodes)
+				if mode := strings.ToUpper(im.optional(v)); mode == "EXCLUSIVE" {
+					put("exclusive", true, v.place())
+				} else if mode != "NO" {
+					im.omit(v.place(), what, sharedCPUs)
+				}
 			case "resumetimeout", "suspendtimeout", "suspendtime":
 				im.omit(v.place(), what, "muster makes and deletes machines, by the pool's rollout.readyTimeout and idleTimeout")
 			case "allowgroups":

@@ -60,6 +60,8 @@ type Import struct {
 	fields   []field
 	// taken holds the keys that pools, volumes and the like have been given.
 	taken map[string]bool
+	// onDemand names a pool of GPUs for which no capacity model was chosen.
+	onDemand string
 	// budget bounds the text that variables expand to.
 	budget int
 }
@@ -88,6 +90,7 @@ func Read(o Options) *Import {
 	im.chooseName(o.Name, deployment.place())
 	im.convert(deployment.place(), blueprint)
 	im.checkVariables()
+	im.checkSpelling()
 	im.listTheRest()
 	slices.SortStableFunc(im.Findings, func(a, b plan.Finding) int { return cmp.Or(cmp.Compare(a.File, b.File), a.Line-b.Line) })
 	return im

@@ -230,3 +230,25 @@ func TestGooglesOwnFiles(t *testing.T) {
 		})
 	}
 }
+
+func TestAMisspeltCapacityVariableIsNotTakenForOnDemand(t *testing.T) {
+	for line, want := range map[string]string{
+		"a3mega_reservaton_name: r1": "did you mean a3mega_reservation_name?",
+		"a3mega_enable_spot: true":   "did you mean a3mega_enable_spot_vm?",
+		"reservation: r1":            "pool a3mega is on demand",
+	} {
+		contains(t, read(edited("a4h_reservation_name: b200", line, "a4h", "a3mega")).Findings, want)
+	}
+}
+
+func TestAnEmptyReservationIsBlamedOnce(t *testing.T) {
+	if found := read(edited("b200", `""`)).Findings; !plan.Denied(found) || strings.Contains(fmt.Sprint(found), "is blank") {
+		t.Errorf("the findings are %+v, want the denial and no word of a blank", found)
+	}
+}
+
+func TestWholeNodeJobsAreCarriedOver(t *testing.T) {
+	if p := clusterOf(t, read(deployment), "").Partitions["a4high"]; !p.Exclusive {
+		t.Errorf("the partition is %+v", p)
+	}
+}

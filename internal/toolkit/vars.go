@@ -17,6 +17,8 @@ type variable struct {
 	value
 	// own is set for one of the deployment file, and spare once it may be blank.
 	own, used, spare bool
+	// blamed is set once a denial has said to fill it in.
+	blamed bool
 }
 
 var (
@@ -90,7 +92,7 @@ func (im *Import) refuseUnfilled(v value) {
 func (im *Import) checkVariables() {
 	for _, v := range im.declared {
 		switch problem := unfilled(v.value); {
-		case !v.own || problem == "":
+		case !v.own || v.blamed || problem == "":
 		case secretName.MatchString(v.name) || v.spare && v.raw() == "":
 			im.find(plan.Warn, v.place(), "%s %s, which does no harm here", v.name, problem)
 		default:

@@ -3,7 +3,7 @@
 # description: >-
 #   An entry that is not bought gets a warning with its whole obligation and its saving.
 #   So does a [commitment](commitments.md) that was bought and that no running pool's entry describes any
-#   more, since it goes on being billed.
+#   more, since it goes on being billed, and an entry for more or fewer machines than its pool's reservation holds.
 # custom:
 #   hardLimit: false
 #   given: A commitment for 2 machines and 3 years has been bought.
@@ -35,6 +35,20 @@ warn contains lib.finding(
 	bought.cluster == input.cluster.name
 	not bought.ended
 	not bought.name in _described
+}
+
+warn contains lib.finding(
+	["pools", quote.pool, "commitment", "machines"],
+	concat("", [
+		"reservation %s holds %d machines and a commitment must cover them all, so one for %d cannot be bought; ",
+		"for its price, run: muster commitment add %s %s --term %s --machines %d",
+	]),
+	[found.name, found.count, quote.machines, input.cluster.name, quote.pool, quote.term, found.count],
+) if {
+	some quote in input.commitments
+	quote.state != "bought"
+	found := lib.reservations[concat(".", ["pools", quote.pool])]
+	found.count != quote.machines
 }
 
 _states := {"unbought": "not bought yet", "unknown": "not known to be bought"}

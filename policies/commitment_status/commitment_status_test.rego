@@ -39,3 +39,10 @@ test_described_ended_or_anothers_commitment_is_allowed if {
 		count(rule.warn) == 0 with input as given
 	}
 }
+
+test_entry_must_match_its_reservation if {
+	given := object.union(example.reserved({}, {"count": 4}), {"commitments": [_quote]})
+	found := rule.warn with input as given
+	example.says(found, "--term 3y --machines 4")
+	count(rule.warn) == 1 with input as object.union(example.reserved({}, {}), {"commitments": [_quote]})
+}

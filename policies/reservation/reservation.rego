@@ -107,7 +107,11 @@ _faults[path] contains lib.finding(
 	some path, found in lib.reservations
 	lib.pools[path].spec.size > 0
 	wanted := sum([lib.pools[other].spec.size | some other, same in lib.reservations; same == found])
-	used := max([found.inUse - sum([n | some user, n in found.users; startswith(user, concat("", [input.cluster.name, "/"]))]), 0])
+	own := sum([n | some user, n in found.users; startswith(user, concat("", [input.cluster.name, "/"]))])
+
+	# A cluster that has all its machines loses none to what others ask for.
+	wanted > own
+	used := max([found.inUse - own, 0])
 	promised := sum([max([pool.size - object.get(found.users, concat("/", [name, key]), 0), 0]) |
 		some name, cluster in input.fleet.clusters
 		name != input.cluster.name

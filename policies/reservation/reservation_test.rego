@@ -69,3 +69,10 @@ test_unreadable_reservation_is_warned if {
 	found := rule.warn with input as given
 	example.says(found, `could not be read`)
 }
+
+test_cluster_that_has_its_machines_is_not_blamed_for_a_clone if {
+	full := example.reserved({}, {"inUse": 2, "users": {"lab/train": 2}})
+	given := object.union(full, {"fleet": {"clusters": {"clone": full.cluster}}})
+	count(rule.warn) == 0 with input as example.after(given, given)
+	count(rule.deny) == 0 with input as given
+}

@@ -167,4 +167,7 @@ _furthest(from) := max({version |
 
 _field(path) := ["slurm", "version"] if {
 	lib.specs[path].slurmVersion == input.cluster.slurm.version
+} else := ["recipes", recipe, "slurm"] if {
+	recipe := lib.specs[path].recipe
+	input.cluster.recipes[recipe].slurm == lib.specs[path].slurmVersion
 } else := [path, "image"]

@@ -75,3 +75,9 @@ test_falling_back_on_ubuntus_slurm_is_denied if {
 		count(rule.deny) == 0 with input as object.union(_move("23.11.10", ""), {"cluster": cluster})
 	}
 }
+
+test_recipe_that_names_the_release_is_blamed if {
+	own := {"slurm": {"version": "25.05.3"}, "head": {"recipe": "default"}, "recipes": {"default": {"slurm": "24.11.5"}}}
+	found := rule.deny with input as object.union(_move("25.05.3", "24.11.5"), {"cluster": own})
+	example.paths(found) == {"recipes.default.slurm"}
+}

@@ -26,7 +26,14 @@ var commitmentPlans = map[string]string{"1y": "TWELVE_MONTH", "3y": "THIRTY_SIX_
 // project may have. One whose entry was removed is billed all the same.
 func (s *survey) readCommitments(ctx context.Context) {
 	s.facts.CommitmentErrors = map[string]string{}
-	for _, region := range s.regions() {
+	regions := s.regions()
+	for _, c := range s.sites {
+		// A site with no name is where a deleted cluster may have left one.
+		if c.Name == "" && c.GCP.Zone != "" && !slices.Contains(regions, c.GCP.Region()) {
+			regions = append(regions, c.GCP.Region())
+		}
+	}
+	for _, region := range regions {
 		held := s.computeQuotas[s.computeUse(region, "COMMITMENTS", 0).QuotaKey]
 		if held.Known && held.Used == 0 && !slices.ContainsFunc(s.sites, site.commits) {
 			continue

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -28,6 +31,39 @@ func (s *survey) readHostSubnets(ctx context.Context) {
 				func(other site) bool { return other.subnet() == ref })
 		}
 	}
+}
+
+// needsAccess reports whether making a volume on a Shared VPC takes private service access.
+func needsAccess(v schema.Volume) bool {
+	return inCloud(v) && v.Existing == "" && (kindOf(v) == schema.VolumeFilestore || v.Kind == schema.VolumeLustre)
+}
+
+// readHostAccess finds the Shared VPCs that lack private service access. A network
+// that may not be read is taken to have it, and Google says so if it does not.
+func (s *survey) readHostAccess(ctx context.Context) {
+	s.unserved = map[plan.Ref]bool{}
+	for _, c := range s.sites {
+		ref := c.network()
+		if _, read := s.unserved[ref]; read || !c.hosted() || !c.hasVolume(needsAccess) {
+			continue
+		}
+		network, err := s.networks.Get(ctx, &computepb.GetNetworkRequest{Project: c.GCP.HostProject, Network: ref.Name})
+		s.unserved[ref] = err == nil && !slices.ContainsFunc(network.GetPeerings(), func(p *computepb.NetworkPeering) bool {
+			return strings.HasPrefix(p.GetName(), "servicenetworking")
+		})
+	}
+}
+
+// lackOfAccess says why a volume cannot be made on the cluster's Shared VPC, if so.
+func (e expansion) lackOfAccess() string {
+	for _, key := range slices.Sorted(maps.Keys(e.Volumes)) {
+		if e.survey.unserved[e.network()] && needsAccess(e.Volumes[key]) && e.find(e.expandVolume(key).Ref).Name == "" {
+			return fmt.Sprintf("volume %s needs private service access, which network %s of host project %s lacks; have its owner run "+
+				"gcloud compute addresses create %[2]s-services --global --purpose VPC_PEERING --prefix-length 20 --network %[2]s --project %[3]s && "+
+				"gcloud services vpc-peerings connect --ranges %[2]s-services --network %[2]s --project %[3]s", key, e.network().Name, e.GCP.HostProject)
+		}
+	}
+	return ""
 }
 
 // hosted reports whether the cluster's network is another project's.
@@ -66,6 +102,9 @@ func (e expansion) borrowSubnet() plan.Resource {
 	case !running && !found.GetPrivateIpGoogleAccess() && !e.survey.served[e.network().Name+"/"+e.GCP.Region()]:
 		refuse(&r, "machines in subnet %s could not reach the cluster's mailbox; run gcloud compute networks subnets update %[1]s "+
 			"--project %s --region %s --enable-private-ip-google-access", r.Name, e.networkProject(), e.GCP.Region())
+	case e.lackOfAccess() != "":
+		// The subnet is not busy, so machines can still be mended in it.
+		r.Aliases = map[string]string{"refused": e.lackOfAccess()}
 	}
 	return r
 }

@@ -24,6 +24,8 @@ type volumeSurvey struct {
 	peeringRanges  []*computepb.Address
 	// serviceAccess says, for each network with a range for services, whether it is connected.
 	serviceAccess map[string]bool
+	// unserved holds the Shared VPCs that are known to have no private service access.
+	unserved map[plan.Ref]bool
 }
 
 // joinVolumes reads what depends on several lists, once all have ended.
@@ -36,6 +38,7 @@ func (s *survey) joinVolumes(ctx context.Context) {
 		s.readLustres(ctx)
 	}
 	s.readPeerings(ctx)
+	s.readHostAccess(ctx)
 }
 
 // hasVolume reports whether one of the cluster's volumes passes a test.

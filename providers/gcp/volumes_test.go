@@ -218,3 +218,16 @@ func TestAHyperdiskMLsAgeIsReadForTheTypesThatMind(t *testing.T) {
 		t.Error("the age is read for types that take any")
 	}
 }
+
+func TestASharedVPCWithoutServiceAccessIsRefusedBeforeAnythingIsMade(t *testing.T) {
+	w := newWorld(t)
+	c := joining("corp", map[string]schema.Volume{"home": {Kind: schema.VolumeFilestore, Tier: "BASIC_HDD", SizeGiB: 1024}})
+	c.GCP.HostProject, c.GCP.Subnet, c.GCP.CIDR = "acme-host", "ml", ""
+	shared := control.SharedVPC{Host: "acme-host", Service: c.GCP.Project, Region: "us-central1", Network: "corp", Subnetwork: "ml"}
+	w.ok(w.control.ShareVPC(w.Context(), shared))
+	w.says(w.desired(c, plan.Subnet, "ml").Aliases["refused"], "vpc-peerings connect --ranges corp-services --network corp --project acme-host")
+	shared.ServiceAccess = true
+	w.ok(w.control.ShareVPC(w.Context(), shared))
+	w.says(w.desired(c, plan.Subnet, "ml").Aliases["refused"], "")
+	w.ok(w.do(plan.Change{Action: plan.Create, Desired: new(w.desired(c, plan.Volume, "guest-home"))}))
+}

@@ -168,6 +168,11 @@ type Change struct {
 	Fault  string `json:"fault,omitempty"`
 }
 
+// FlexStart reports whether the change creates a Flex-start machine.
+func (c Change) FlexStart() bool {
+	return c.Action == Create && c.Desired != nil && c.Desired.Fields["capacity.model"] == "flex-start"
+}
+
 // A Remedy is a way to mend a machine.
 type Remedy string
 

@@ -16,6 +16,16 @@ type Facts struct {
 	CommitmentErrors map[string]string `json:"commitmentErrors,omitempty"`
 }
 
+// Billed returns the commitments that have not ended.
+func (f Facts) Billed() (billed []Purchase) {
+	for _, p := range f.Commitments {
+		if !p.Ended {
+			billed = append(billed, p)
+		}
+	}
+	return billed
+}
+
 // An Offering says whether a zone has a machine type at all, whatever is in stock.
 type Offering struct {
 	Project     string `json:"project"`

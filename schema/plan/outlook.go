@@ -9,6 +9,8 @@ type Outlook struct {
 	Reservations []Reservation `json:"reservations"`
 	// Expiries has one entry for each pool and time, soonest first.
 	Expiries []Expiry `json:"expiries"`
+	// Commitments holds those of the fleet that are still billed.
+	Commitments []Purchase `json:"commitments,omitempty"`
 	// Errors says, by cluster, what could not be read. The lists lack its part.
 	Errors map[string]string `json:"errors"`
 }

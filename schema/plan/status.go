@@ -98,6 +98,8 @@ type PoolStatus struct {
 	Ready       int    `json:"ready"`
 	GPUs        int    `json:"gpus"`
 	GPUsUsed    int    `json:"gpusUsed"`
+	// Queued counts those that the cloud has yet to grant, which Machines leaves out.
+	Queued int `json:"queued,omitempty"`
 }
 
 // A NodeStatus is one machine, and what the head says of it.
@@ -109,6 +111,8 @@ type NodeStatus struct {
 	InstanceID  string `json:"instanceId"`
 	Address     string `json:"address"`
 	Ready       bool   `json:"ready"`
+	// Queued is set while it is only asked for, and does not exist.
+	Queued bool `json:"queued,omitempty"`
 	// Problem says why it is not ready, or is behind.
 	Problem string `json:"problem,omitempty"`
 	// State, Drain and Reason are the scheduler's.

@@ -59,6 +59,9 @@ func (c *Cloud) showNetwork(r ref) proto.Message {
 	for _, subnet := range usersIn[*computepb.Subnetwork](c, r, subnetworks) {
 		n.Subnetworks = append(n.Subnetworks, subnet.GetSelfLink())
 	}
+	if access := c.connections.get(connectionKey(r)); access != nil && access.Ready {
+		n.Peerings = []*computepb.NetworkPeering{{Name: new(peeringName), State: new("ACTIVE")}}
+	}
 	return n
 }
 

@@ -61,17 +61,25 @@ func (c *Cloud) shareVPC(v control.SharedVPC) error {
 	admit := func(suffix, source string, allowed *computepb.Allowed) named {
 		return &computepb.Firewall{Name: new(v.Subnetwork + suffix), Network: s.Network, SourceRanges: []string{source}, Allowed: []*computepb.Allowed{allowed}}
 	}
-	var made []ref
-	for _, part := range []struct {
+	type piece struct {
 		scope  ref
 		insert mutation
 		m      named
-	}{
+	}
+	pieces := []piece{
 		{network, c.insertNetwork, n},
 		{region.sibling(subnetworks, ""), c.insertSubnetwork, s},
 		{network.sibling(firewalls, ""), c.insertFirewall, admit("-internal", cidr, &computepb.Allowed{IPProtocol: new("all")})},
 		{network.sibling(firewalls, ""), c.insertFirewall, admit("-iap", "35.235.240.0/20", &computepb.Allowed{IPProtocol: new("tcp"), Ports: []string{"22"}})},
-	} {
+	}
+	services, connect := v.Network+"-services", v.ServiceAccess && c.connections.get(connectionKey(network)) == nil
+	if connect {
+		pieces = append(pieces, piece{network.sibling(addresses, ""), c.insertAddress, &computepb.Address{
+			Name: &services, Network: s.Network, AddressType: new("INTERNAL"), Purpose: new("VPC_PEERING"), PrefixLength: new(int32(20)),
+		}})
+	}
+	var made []ref
+	for _, part := range pieces {
 		at := part.scope.sibling(part.scope.collection, part.m.GetName())
 		if c.stored(at) != nil {
 			continue
@@ -83,6 +91,9 @@ func (c *Cloud) shareVPC(v control.SharedVPC) error {
 			return err
 		}
 		made = append(made, at)
+	}
+	if connect {
+		c.connections.put(connectionKey(network), &connection{Network: network.key(), Ranges: []string{services}, Ready: true})
 	}
 	c.hosts.put(v.Service, &v.Host)
 	return nil

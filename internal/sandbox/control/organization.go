@@ -17,6 +17,8 @@ type SharedVPC struct {
 	MTU   int    `json:"mtu,omitempty"`
 	// DualStack adds internal IPv6.
 	DualStack bool `json:"dualStack,omitempty"`
+	// ServiceAccess adds private service access.
+	ServiceAccess bool `json:"serviceAccess,omitempty"`
 }
 
 // ShareVPC attaches the service project, and makes what the host project lacks:

@@ -208,13 +208,17 @@ func partitionFields(partition wire.Partition) map[string]string {
 	if minutes := partition.MaxMinutes; minutes > 0 {
 		limit = strings.TrimPrefix(strings.Replace(fmt.Sprintf("%dh%dm", minutes/60, minutes%60), "h0m", "h", 1), "0h")
 	}
-	return map[string]string{
+	fields := map[string]string{
 		"pools":       strings.Join(partition.Pools, ", "),
 		"default":     strconv.FormatBool(partition.Default),
 		"maxTime":     limit,
 		"priority":    strconv.Itoa(partition.Priority),
 		"allowGroups": strings.Join(partition.AllowGroups, ", "),
 	}
+	if partition.Exclusive {
+		fields["exclusive"] = "true"
+	}
+	return fields
 }
 
 func userFields(user wire.User) map[string]string {

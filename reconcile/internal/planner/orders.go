@@ -47,7 +47,7 @@ func (p *planner) desiredOrders() wire.Orders {
 		limit, _ := time.ParseDuration(partition.MaxTime) // Empty reads as zero, which is no limit.
 		next.Partitions[name] = wire.Partition{
 			Pools: slices.Sorted(slices.Values(partition.Pools)), Default: partition.Default,
-			MaxMinutes: int(limit / time.Minute), Priority: partition.Priority,
+			MaxMinutes: int(limit / time.Minute), Priority: partition.Priority, Exclusive: partition.Exclusive,
 			AllowGroups: slices.Sorted(slices.Values(partition.AllowGroups)),
 		}
 	}
