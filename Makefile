@@ -42,9 +42,10 @@ $(READERS): reader-linux-%:
 demo: build
 	@scripts/demo.sh
 
-# The CUE and Rego checks are tests, since muster embeds both evaluators.
+# The CUE and Rego checks are tests, since muster embeds both evaluators. Tests
+# on real machines mostly wait for Slurm, so more run at once than there are cores.
 test: build lint programs
-	go test -count=1 -timeout 20m ./...
+	go test -count=1 -timeout 25m -p 3 -parallel 4 ./...
 
 # Makes real, billed machines. PROJECT counts only on the command line, so that
 # a variable left in the environment picks no project. The second command
@@ -72,7 +73,7 @@ programs: host
 	$(if $(filter linux-%,$(HOST)),bin/muster sandbox prepare)
 
 e2e: programs
-	go test -count=1 -timeout 20m -v -run '$(if $(RUN),^$(RUN)$$,.)' ./internal/e2e
+	go test -count=1 -timeout 25m -parallel 4 -v -run '$(if $(RUN),^$(RUN)$$,.)' ./internal/e2e
 
 bench: build
 	go test -run '^$$' -bench . -benchtime 5x -timeout 20m ./...

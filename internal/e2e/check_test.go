@@ -11,6 +11,7 @@ import (
 
 func TestACheckNamesTheSlowNodeAndWaitsForJobs(t *testing.T) {
 	needRealMachines(t)
+	t.Parallel()
 	w := newWorld(t, "--machines", "real")
 	key, keyLine := w.key("ada", "laptop")
 	w.lab(3, `cluster: users: ada: uid: 2001`, keyLine, `cluster: groups: ops: gid: 3001`, `cluster: users: ada: groups: ops: true`,

@@ -13,6 +13,7 @@ import (
 
 func TestLiveChange(t *testing.T) {
 	needRealMachines(t)
+	t.Parallel()
 	w := newWorld(t, "--machines", "real")
 	laptop, laptopKey := w.key("ada", "laptop")
 	w.write("clusters/lab/cluster.cue", homeVolume, `cluster: users: ada: uid: 2001`, laptopKey,

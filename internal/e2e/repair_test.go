@@ -91,6 +91,7 @@ const (
 
 func TestRepair(t *testing.T) {
 	needRealMachines(t)
+	t.Parallel()
 	w := newWorld(t, "--machines", "real", "--instant")
 	w.explainRepairs()
 	key, keyConfig := w.key("ada", "laptop")

@@ -33,6 +33,7 @@ func (w *world) demo(machines string) string {
 
 func TestQuickstart(t *testing.T) {
 	needRealMachines(t)
+	t.Parallel()
 	w := &world{TB: t}
 	// The job writes these lines on two workers, and they are read on the login node.
 	w.contains(w.demo("real"),
@@ -72,6 +73,7 @@ func (w *world) consoles() (text string) {
 
 func TestChangesApplyWhileAJobRuns(t *testing.T) {
 	needRealMachines(t)
+	t.Parallel()
 	w := newWorld(t, "--machines", "real")
 	laptop, laptopKey := w.key("ada", "laptop")
 	config := []string{homeVolume, `cluster: users: ada: uid: 2001`, `cluster: partitions: train: {pools: ["gpu"], default: true}`, laptopKey}
@@ -161,6 +163,7 @@ func TestChangesApplyWhileAJobRuns(t *testing.T) {
 
 func TestALateRegistrationEndsNoJobOnANewNode(t *testing.T) {
 	needRealMachines(t)
+	t.Parallel()
 	w := newWorld(t, "--machines", "real")
 	key, keyConfig := w.key("ada", "laptop")
 	w.lab(2, `cluster: users: ada: {uid: 2001, sudo: true}`, keyConfig)
