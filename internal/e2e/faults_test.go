@@ -75,7 +75,7 @@ func TestARefusalEndsTheApplyAndItsFixApplies(t *testing.T) {
 	w.lab(2, `cluster: pools: gpu: image: "projects/acme-ml/global/images/absent"`)
 	w.contains(w.muster(1, "apply", "--yes"), "error: lab: create machine lab-gpu-", "images/absent")
 	w.lab(2, `cluster: pools: gpu: capacity: {model: "reservation", reservation: "absent"}`)
-	w.contains(w.muster(1, "apply", "--yes"), "no reservation absent in us-central1-a")
+	w.contains(w.muster(3, "apply", "--yes"), "no reservation absent in us-central1-a")
 	w.lab(2)
 	w.converge()
 }

@@ -297,7 +297,7 @@ func TestAForeignMachineIsLeftAlone(t *testing.T) {
 	w.planIs(0)
 	w.lab(3)
 	w.muster(2, "apply", "--yes")
-	w.planIs(0, "create machine lab-gpu-002 added none name")
+	w.planIs(0, "create machine lab-gpu-002 added none name", "warn name-taken clusters/lab/cluster.cue:2")
 	w.undisturbed(before)
 }
 

@@ -57,6 +57,20 @@ func explain(err error) error {
 	return err
 }
 
+// final is a transport that turns a read's 503 or 504, which has been retried
+// already, into a failure. Given the reply, Google's generated clients would
+// retry it themselves for ten minutes, and hold up every cluster's pass.
+type final struct{ http.RoundTripper }
+
+func (t final) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.RoundTripper.RoundTrip(req)
+	if err != nil || req.Method != http.MethodGet || resp.StatusCode != http.StatusServiceUnavailable && resp.StatusCode != http.StatusGatewayTimeout {
+		return resp, err
+	}
+	defer resp.Body.Close()
+	return nil, explain(googleapi.CheckResponse(resp))
+}
+
 func hasStatus(err error, status int) bool {
 	f, ok := errors.AsType[failure](explain(err))
 	return ok && f.status == status

@@ -84,7 +84,7 @@ func New(ctx context.Context, o Options) (*Provider, error) {
 	}
 	p.client = &http.Client{Transport: transport}
 
-	b := builder{ctx: ctx, options: []option.ClientOption{option.WithHTTPClient(p.client), option.WithTelemetryDisabled()}}
+	b := builder{ctx: ctx, options: []option.ClientOption{option.WithHTTPClient(&http.Client{Transport: final{transport}}), option.WithTelemetryDisabled()}}
 	if p.sandbox != "" {
 		b.options = append(b.options, option.WithEndpoint(p.sandbox))
 	}

@@ -88,6 +88,13 @@ func (s *survey) regions() (regions []string) {
 	return regions
 }
 
+// worthChecking is false for a cluster that no plan will add to.
+func (s *survey) worthChecking(c site) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return c.State != schema.StateTerminated && s.unknown[c.Name] == nil
+}
+
 func onlyFields(ctx context.Context, fields string) context.Context {
 	return callctx.SetHeaders(ctx, callctx.XGoogFieldMaskHeader, fields)
 }
@@ -97,7 +104,7 @@ func (s *survey) readOfferings(ctx context.Context) {
 	for _, c := range s.sites {
 		for _, name := range slices.Sorted(maps.Keys(c.MachineTypes)) {
 			shape := machineShape{zone: c.GCP.Zone, machineType: name}
-			if asked[shape] || c.State == schema.StateTerminated {
+			if asked[shape] || !s.worthChecking(c) {
 				continue
 			}
 			asked[shape] = true
@@ -126,7 +133,7 @@ func (s *survey) readDiskAges(ctx context.Context) {
 		for _, key := range slices.Sorted(maps.Keys(c.Volumes)) {
 			volume := c.Volumes[key]
 			known := slices.ContainsFunc(s.facts.Disks, func(d plan.DatedDisk) bool { return d.Zone == c.GCP.Zone && d.Name == volume.Existing })
-			if !choosy || known || volume.Kind != schema.VolumeHyperdiskML || c.State == schema.StateTerminated {
+			if !choosy || known || volume.Kind != schema.VolumeHyperdiskML || !s.worthChecking(c) {
 				continue
 			}
 			disk, err := s.disks.Get(onlyFields(ctx, "creationTimestamp"), &computepb.GetDiskRequest{Project: s.project, Zone: c.GCP.Zone, Disk: volume.Existing})

@@ -122,25 +122,40 @@ func (r *rollout) checkBreaker() {
 	if strings.HasSuffix(settings.BreakerLimit, "%") {
 		limit = max(limit, 2)
 	}
-	var found []time.Time
+	var failed []string
 	for _, m := range r.wanted {
 		if mending := r.ledger.Repairs[m.name]; !mending.Found.IsZero() && mending.Noticed.After(r.ledger.Resumed) {
-			found = append(found, mending.Found)
+			failed = append(failed, m.name)
 		}
 	}
-	slices.SortFunc(found, time.Time.Compare)
-	for i := max(limit, 1) - 1; i < len(found) && r.ledger.Tripped[r.name] == 0; i++ {
-		if found[i].Sub(found[i+1-max(limit, 1)]) <= window {
-			r.ledger.Tripped[r.name] = max(limit, 1)
+	found := func(name string) time.Time { return r.ledger.Repairs[name].Found }
+	slices.SortStableFunc(failed, func(a, b string) int { return found(a).Compare(found(b)) })
+	for n := max(limit, 1); len(failed) >= n && r.ledger.Tripped[r.name] == nil; failed = failed[1:] {
+		if found(failed[n-1]).Sub(found(failed[0])) <= window {
+			r.ledger.Tripped[r.name] = failed[:n]
 		}
 	}
 }
 
 // breaker says why the pool's repairs have stopped, if they have.
 func (r *rollout) breaker() obstacle {
-	if r.ledger.Tripped[r.name] == 0 {
+	if r.ledger.Tripped[r.name] == nil {
 		return obstacle{}
 	}
-	return because(plan.WaitBreaker, "repairs of pool %s have stopped, since %d or more of its nodes failed together; find the cause, then run muster repair resume %s",
-		r.name, r.ledger.Tripped[r.name], r.Cluster.Name)
+	return because(plan.WaitBreaker, "repairs of pool %s have stopped, since %s failed within %s; find the cause, then run muster repair resume %s",
+		r.name, some(r.ledger.Tripped[r.name]), brief(duration(r.Cluster.Repair.BreakerWindow, 0)), r.Cluster.Name)
+}
+
+// noteFaults remembers the faults that no repair has in hand, so that the
+// journal hears of each once.
+func (p *planner) noteFaults() {
+	if p.unknown != "" || p.mode == serving {
+		return
+	}
+	p.ledger.Faults = map[string]string{}
+	for _, m := range p.machines {
+		if fault := m.node.Condition.Fault; fault != nil && m.rostered() && !m.doomed() && !p.mending(m) && !p.ending {
+			p.ledger.Faults[m.name] = fault.Reason
+		}
+	}
 }

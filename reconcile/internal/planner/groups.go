@@ -61,7 +61,7 @@ func (p *planner) group() {
 		return cmp.Or(compareBools(a.isPool(), b.isPool()), cmp.Compare(a.name, b.name))
 	})
 	maps.DeleteFunc(p.ledger.Rolling, func(name string, _ bool) bool { return byName[name] == nil })
-	maps.DeleteFunc(p.ledger.Tripped, func(name string, _ int) bool { return byName[name] == nil })
+	maps.DeleteFunc(p.ledger.Tripped, func(name string, _ []string) bool { return byName[name] == nil })
 	if p.mode == full {
 		maps.DeleteFunc(p.ledger.Proven, func(name string, _ Shape) bool { return byName[name] == nil })
 	}
@@ -216,6 +216,7 @@ func (p *planner) planMachines() {
 	maps.DeleteFunc(p.ledger.Repairs, func(name string, _ Mending) bool {
 		return p.ending || p.mode < repairing && (p.machines[name] == nil || p.machines[name].desired == nil)
 	})
+	p.noteFaults()
 	p.noteDrains()
 }
 

@@ -247,7 +247,7 @@ func (h *history) checkRemedies(out Output, last, next Ledger) string {
 		case !was.Begun.IsZero() && was.Remedy == is.Remedy || was.Away:
 		case h.busy(member.Name):
 			return member.Name + " gets a remedy under a job"
-		case is.Remedy != plan.Maintain && next.Tripped["gpu"] > 0:
+		case is.Remedy != plan.Maintain && next.Tripped["gpu"] != nil:
 			return member.Name + " gets a remedy although the breaker has tripped"
 		case was.Begun.IsZero() && is.Remedy != plan.Maintain && h.faults[r.ID] == nil && h.silent[r.ID].IsZero():
 			return member.Name + " gets a remedy for nothing"

@@ -35,11 +35,13 @@ type Ledger struct {
 	Drains  map[string]Drain  `json:"drains,omitempty"`
 	Outages map[string]Outage `json:"outages,omitempty"`
 	// Repairs is by machine. Tripped holds, for each pool whose repairs have stopped,
-	// the limit that it reached, and Resumed is when a person last let them go on.
-	Repairs map[string]Mending `json:"repairs,omitempty"`
-	Tripped map[string]int     `json:"tripped,omitempty"`
-	Resumed time.Time          `json:"resumed,omitzero"`
-	Silence HeadSilence        `json:"silence,omitzero"`
+	// the nodes that failed together, and Resumed is when a person last let them go on.
+	Repairs map[string]Mending  `json:"repairs,omitempty"`
+	Tripped map[string][]string `json:"tripped,omitempty"`
+	Resumed time.Time           `json:"resumed,omitzero"`
+	Silence HeadSilence         `json:"silence,omitzero"`
+	// Faults holds, by machine, each that stands and is left to people.
+	Faults map[string]string `json:"faults,omitempty"`
 	// Woken holds, by instance ID, when a machine that was stopped or on a host
 	// under repair was first seen to run again. It is zero until then.
 	Woken map[string]time.Time `json:"woken,omitempty"`

@@ -30,9 +30,14 @@ func RepairNews(before, after Ledger) (news []string) {
 			say("%s %s", name, is.Outcome)
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(after.Faults)) {
+		if before.Faults[name] != after.Faults[name] {
+			say("%s has a fault that muster is not mending: %s", name, after.Faults[name])
+		}
+	}
 	for _, pool := range slices.Sorted(maps.Keys(after.Tripped)) {
-		if before.Tripped[pool] == 0 {
-			say("the breaker has stopped the repairs of pool %s: %d or more of its nodes failed together", pool, after.Tripped[pool])
+		if before.Tripped[pool] == nil {
+			say("the breaker has stopped the repairs of pool %s: %s failed together", pool, some(after.Tripped[pool]))
 		}
 	}
 	if after.Silence.Reset.After(before.Silence.Reset) {

@@ -69,7 +69,7 @@ func (r *rollout) repair() {
 		if r.mending(m) && !m.doomed() {
 			r.treat(m)
 		} else if fault := m.node.Condition.Fault; fault != nil && !m.doomed() {
-			r.find(plan.Warn, "node-fault", "pools."+r.name, "%s has a fault that muster is not mending: %s", m.name, fault.Reason)
+			r.find(plan.Warn, "node-fault", "pools."+r.name, "%s has a fault that muster is not mending, since %s: %s", m.name, r.whyLeft(m), fault.Reason)
 		}
 	}
 	if breaker := r.breaker(); breaker.code != "" {
@@ -115,7 +115,9 @@ func (r *rollout) diagnose(m *machine) {
 			record.Tried = ""
 		}
 		if known, record.Reason, record.Remedy = true, found.reason, found.remedy; found.remedy != plan.Maintain {
-			record.Remedy = r.rung(m, found.remedy, record.Tried)
+			if record.Remedy = r.rung(m, found.remedy, record.Tried); record.Remedy != r.rung(m, found.remedy, "") {
+				record.Reason += ", after " + remedyWords[record.Tried] + " at " + stamp(record.TriedAt)
+			}
 		}
 		if record.Remedy == plan.ReplaceMachine && r.ledger.Repairs[m.name].Remedy != plan.ReplaceMachine {
 			// An eviction for a milder remedy gave no leave to risk its GPUs.
@@ -130,6 +132,19 @@ func (r *rollout) diagnose(m *machine) {
 // leftToPeople reports whether a person has the machine in hand, or has asked to.
 func (r *rollout) leftToPeople(m *machine) bool {
 	return r.Cluster.Repair.Mode != schema.RepairAuto || m.node.Cordoned || r.asked(m)
+}
+
+// whyLeft says why a faulty machine is not being mended.
+func (r *rollout) whyLeft(m *machine) string {
+	switch {
+	case r.Cluster.Repair.Mode != schema.RepairAuto:
+		return fmt.Sprintf("repair.mode is %q", r.Cluster.Repair.Mode)
+	case m.node.Cordoned:
+		return "it is cordoned"
+	case r.asked(m) || r.isOld(m):
+		return "it is to be replaced"
+	}
+	return "its shape is unproven, or no pass has got to it"
 }
 
 // takesOn reports whether an ailment is muster's to mend now.
@@ -170,7 +185,8 @@ func (r *rollout) review(m *machine, record Mending, found ailment) Mending {
 		}
 		return record
 	}
-	fault, rebooted, failure := m.node.Condition.Fault, m.node.Boot != "" && m.node.Boot != record.Boot, ""
+	var failure string
+	fault, rebooted := m.node.Condition.Fault, m.node.Boot != "" && m.node.Boot != record.Boot
 	applied := rebooted || record.Remedy == plan.ResetGPU
 	if record.Remedy == plan.Maintain {
 		applied = m.actual.Maintenance == nil

@@ -153,6 +153,7 @@ func TestTheBreakerStopsRepairsUntilAPersonResumesThem(t *testing.T) {
 	m.pass(48 * time.Hour)
 	m.gave(t, "")
 	expect(t, m.plan(), "update machine lab-gpu-001 fault breaker", "replace machine lab-gpu-003 fault breaker", "warn repair-breaker")
+	says(t, m.plan(), plan.WaitBreaker, "lab-gpu-001, lab-gpu-003 failed within 30m")
 	m.request(plan.Request{Verb: plan.VerbResume})
 	m.pass(time.Minute)
 	m.gave(t, "reboot gpu-001", gpu(3))
@@ -179,9 +180,13 @@ func TestSomeFaultsAreLeftToPeople(t *testing.T) {
 			m := repairModel(4)
 			arrange(m)
 			m.fail(1, wire.ActionReplace, plan.ReplaceMachine)
+			before := m.ledger()
 			m.pass(time.Hour)
 			m.gave(t, "")
 			expect(t, m.plan(), "warn node-fault")
+			if news := RepairNews(before, m.ledger()); len(news) != 1 || !strings.Contains(news[0], "lab-gpu-001 has a fault") {
+				t.Errorf("the journal gets %q", news)
+			}
 		})
 	}
 }
@@ -293,7 +298,7 @@ func TestEachStepOfARepairIsNews(t *testing.T) {
 	}
 	want := []string{
 		"lab-gpu-001 drains for a reboot: Xid", "lab-gpu-001 is empty, and gets a reboot", "lab-gpu-001 has passed its checks, and takes jobs again",
-		"lab-gpu-001 drains for a new machine: Xid", "lab-gpu-001 is empty, and gets a new machine", "lab-gpu-001 has a new machine, which has passed its checks",
+		"lab-gpu-001 drains for a new machine: Xid, after a reboot at 2001-09-09T02:46:40Z", "lab-gpu-001 is empty, and gets a new machine", "lab-gpu-001 has a new machine, which has passed its checks",
 	}
 	if !slices.Equal(news, want) {
 		t.Errorf("got %q", news)

@@ -121,16 +121,20 @@ func (p *planner) planTask(request *store.Request) {
 
 // Summary says in a few words what a request asks for.
 func Summary(request plan.Request) string {
-	const most = 4
-	subjects := slices.Concat(request.Nodes, request.Jobs)
-	text := strings.TrimSpace(string(request.Verb) + " " + strings.Join(subjects[:min(len(subjects), most)], ", "))
-	if len(subjects) > most {
-		text += fmt.Sprintf(" and %d more", len(subjects)-most)
-	}
+	text := strings.TrimSpace(string(request.Verb) + " " + some(slices.Concat(request.Nodes, request.Jobs)))
 	if request.Force {
 		text += ", by force"
 	}
 	return text
+}
+
+// some lists the first few names, and counts the rest.
+func some(names []string) string {
+	const most = 4
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
 }
 
 // planReplace is done when each machine has a successor that is ready. A later
