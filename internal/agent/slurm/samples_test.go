@@ -86,3 +86,73 @@ func TestRealGPUIndexesAreRead(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+// muster reads nodes from scontrol's text. The samples of other formats have the
+// same states, GPUs and reasons, so each is written as scontrol would.
+func TestRealNodeStatesAreRead(t *testing.T) {
+	for name, want := range map[string][]string{
+		"21.08-sinfo.json":         {"down silent 0/1 Not responding", "down drain 0/0 Sanity Check Failed"},
+		"23.02-sinfo.json":         {"allocated working 0/0"},
+		"24.05-node-down.json":     {"down 0/0 CPU dead"},
+		"25.11-node-draining.json": {"mixed drain working 0/0 ECC memory error"},
+		"25.11-nodes.json": {
+			"idle drain 0/0 ECC memory error", "down 0/0 CPU dead", "allocated working 0/0", "mixed working 0/0",
+			"idle 0/4", "idle 0/4", "idle 0/4", "idle 0/4",
+		},
+		"sinfo-default.txt":    {"idle 0/0", "idle 0/0", "idle 0/0"},
+		"sinfo-all-fields.txt": {"idle drain silent 0/8 replace", "idle drain silent 0/8 replace", "allocated working 0/8 none", "allocated working 0/2 none"},
+	} {
+		var got []string
+		for _, fields := range sampleNodes(t, name) {
+			n, err := parseNode(fmt.Sprintf("NodeName=n State=%s\n   Gres=%s\n   GresUsed=%s\n   Reason=%s\n", strings.ToUpper(fields[0]), fields[1], fields[2], fields[3]))
+			if err != nil {
+				t.Fatal(err)
+			}
+			for i, set := range []bool{n.drain, n.silent, n.working} {
+				if set {
+					n.state += []string{" drain", " silent", " working"}[i]
+				}
+			}
+			got = append(got, strings.TrimSpace(fmt.Sprintf("%s %d/%d %s", n.state, n.gpusUsed, n.gpus, n.reason)))
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s:\n%s", name, diff)
+		}
+	}
+}
+
+// sampleNodes returns each node's state, GPUs, GPUs in use and reason.
+func sampleNodes(t *testing.T, name string) (nodes [][4]string) {
+	text := sample(t, name)
+	if strings.HasSuffix(name, ".txt") {
+		for _, line := range strings.Split(strings.TrimSpace(text), "\n")[1:] {
+			if row := strings.Split(line, "|"); len(row) > 1 {
+				nodes = append(nodes, [4]string{strings.NewReplacer("drain", "idle+drain", "alloc", "allocated").Replace(row[16]), row[27], "", row[25]})
+			} else {
+				nodes = append(nodes, [4]string{strings.Fields(line)[4]})
+			}
+		}
+		return nodes
+	}
+	type record struct {
+		State        any
+		Flags        []string `json:"state_flags"`
+		Used         string   `json:"gres_used"`
+		Gres, Reason string
+	}
+	var reply struct {
+		Nodes []record
+		Sinfo []struct{ Node record }
+	}
+	if err := json.Unmarshal([]byte(text), &reply); err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range reply.Sinfo {
+		reply.Nodes = append(reply.Nodes, row.Node)
+	}
+	for _, r := range reply.Nodes {
+		states := strings.Fields(strings.Trim(fmt.Sprint(r.State), "[]"))
+		nodes = append(nodes, [4]string{strings.Join(append(states, r.Flags...), "+"), r.Gres, r.Used, r.Reason})
+	}
+	return nodes
+}
