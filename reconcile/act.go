@@ -27,13 +27,8 @@ func (v *view) steps() []plan.Change {
 	return steps
 }
 
-// converged reports whether the cluster is as the target describes it.
-func (v *view) converged() bool {
-	return !v.repairing && v.unknown == nil && len(v.work.Changes) == 0
-}
-
-// reached is converged but for the mending of single machines, which can take
-// weeks and is no part of any commit.
+// reached reports whether the cluster is as the target describes it, but for the
+// mending of single machines, which can take weeks and is no part of any commit.
 func (v *view) reached() bool {
 	return !v.repairing && v.unknown == nil && v.ledger.Phase != plan.PhaseFailed &&
 		!slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool { return c.Remedy == "" || c.Pool == "" })

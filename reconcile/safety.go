@@ -29,7 +29,7 @@ func (v *view) checkSteps(steps []plan.Change) error {
 		filed[request.ID] = true
 	}
 	for _, c := range steps {
-		allowed := false
+		var allowed bool
 		switch removes := c.Action == plan.Delete || c.Action == plan.Replace; {
 		case planner.Ordered(c):
 			allowed = true

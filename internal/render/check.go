@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/wire"
@@ -57,7 +58,7 @@ func (p Printer) Check(cluster string, r wire.CheckResult) {
 	if !r.Done {
 		p.line(plain, "It is not done; see muster check %s --show %s", cluster, r.ID)
 	}
-	if bad := append(names[wire.VerdictFailed], names[wire.VerdictSlow]...); len(bad) > 0 {
+	if bad := slices.Concat(names[wire.VerdictFailed], names[wire.VerdictSlow]); len(bad) > 0 {
 		p.line(plain, "No node was changed. To keep jobs off the bad ones, or to give them new machines:")
 		p.line(plain, "  muster node cordon %s %s --reason 'check %s'", cluster, strings.Join(bad, " "), r.ID)
 		p.line(plain, "  muster node replace %s %s", cluster, strings.Join(bad, " "))

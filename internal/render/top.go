@@ -112,9 +112,10 @@ func (p Printer) parts(t query.Table, chosen Selection) {
 
 func (o Order) rank(row query.Row) float64 {
 	value, sign := row.Gauges[wire.GPUUtilization].Mean, -1.0
-	if o == ByHottest {
+	switch o {
+	case ByHottest:
 		value = row.Gauges[wire.GPUTemperature].Peak
-	} else if o == ByIdlest {
+	case ByIdlest:
 		sign = 1
 	}
 	switch {

@@ -62,7 +62,8 @@ func declarations(fields []field, depth, indent int) (lines []string) {
 	}
 	for _, label := range labels {
 		inner := slices.DeleteFunc(slices.Clone(fields), func(f field) bool { return f.path == nil || f.path[depth] != label })
-		first, text := inner[0], ""
+		var text string
+		first := inner[0]
 		if len(first.path) == depth+1 {
 			text = spell(first.value, indent+1)
 		} else if below := declarations(inner, depth+1, indent); len(below) == 1 && !strings.HasPrefix(below[0], "//") {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,7 +65,7 @@ func loaded(t *testing.T, im *Import, shared string) (schema.Cluster, []plan.Fin
 		} else if len(config.Fleet.Clusters) == 1 {
 			return config.Fleet.Clusters[0], nil
 		}
-		if denials := append(config.Findings, config.Sources[im.Name].Findings...); !im.Yield(denials) {
+		if denials := slices.Concat(config.Findings, config.Sources[im.Name].Findings); !im.Yield(denials) {
 			return schema.Cluster{}, denials
 		}
 	}

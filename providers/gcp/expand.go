@@ -32,7 +32,7 @@ func (p *Provider) Expand(c schema.Cluster, inventory providers.Inventory) []pla
 	}
 	resources := slices.Concat(e.expandMailbox(), e.expandNetwork(), e.expandFabric(), e.expandVolumes(), e.expandBuilds(), e.expandMachines())
 	for i, r := range resources {
-		resources[i].Uses = append(r.Uses, e.uses(r)...)
+		resources[i].Uses = append(resources[i].Uses, e.uses(r)...)
 		if r.Busy == "" {
 			resources[i].Busy = e.survey.running[r.Native.(recipe).target(r.Ref)]
 		}

@@ -135,11 +135,12 @@ func (s *survey) listMachines(ctx context.Context) error {
 		for _, instance := range scope.Value.GetInstances() {
 			ref := s.ref(plan.Machine, instance.GetZone(), instance.GetName())
 			s.countMachine(instance)
-			if s.owns(instance.GetLabels()) && instance.GetLabels()[labelBuilds] != "" {
+			switch {
+			case s.owns(instance.GetLabels()) && instance.GetLabels()[labelBuilds] != "":
 				s.builders = append(s.builders, instance)
-			} else if s.owns(instance.GetLabels()) {
+			case s.owns(instance.GetLabels()):
 				s.machines = append(s.machines, instance)
-			} else {
+			default:
 				s.add(nil, plan.Resource{Ref: ref})
 			}
 			for i, nic := range instance.GetNetworkInterfaces() {

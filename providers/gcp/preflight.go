@@ -40,7 +40,7 @@ func (s *survey) readPreflight(ctx context.Context) {
 	reads.Wait()
 	for _, resources := range s.owned {
 		for i, r := range resources {
-			resources[i].Uses = append(r.Uses, s.computeUses(r, s.typeNamed(r.Fields["machineType"]))...)
+			resources[i].Uses = append(resources[i].Uses, s.computeUses(r, s.typeNamed(r.Fields["machineType"]))...)
 		}
 	}
 }

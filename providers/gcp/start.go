@@ -58,12 +58,13 @@ func batches(changes []plan.Change) (all [][]int) {
 	alike := map[key][]int{}
 	for i, c := range changes {
 		var k key
-		if inBulk(c) {
+		switch {
+		case inBulk(c):
 			k.pool, k.batch = c.Pool, c.Desired.Batch
 			_, k.domain = c.Desired.Native.(machineRecipe).domain(c.Name)
-		} else if c.Actual != nil && c.Actual.Queued && (c.Action == plan.Delete || c.Action == plan.Replace) {
+		case c.Actual != nil && c.Actual.Queued && (c.Action == plan.Delete || c.Action == plan.Replace):
 			k.queue = c.Actual.Native.(queued).group
-		} else {
+		default:
 			all = append(all, []int{i})
 			continue
 		}
