@@ -57,7 +57,8 @@ func (w *world) repairSteps(subject string) (notes []string) {
 // stepsAre checks that a machine's repairs have taken these steps, and no others.
 func (w *world) stepsAre(name string, want ...string) {
 	w.Helper()
-	got := w.repairSteps(name)
+	// The breaker's notes are about the pool, though they name machines.
+	got := slices.DeleteFunc(w.repairSteps(name), func(note string) bool { return !strings.HasPrefix(note, name+" ") })
 	if !slices.EqualFunc(got, want, func(note, step string) bool { return strings.HasPrefix(note, name+" "+step) }) {
 		w.Fatalf("the history of %s is:\n%s\nwant:\n%s", name, strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
