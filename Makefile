@@ -44,7 +44,7 @@ demo: build
 
 # The CUE and Rego checks are tests, since muster embeds both evaluators. Tests
 # on real machines mostly wait for Slurm, so more run at once than there are cores.
-test: build lint programs
+test: lint programs
 	go test -count=1 -timeout 25m -p 3 -parallel 4 ./...
 
 # Makes real, billed machines. PROJECT counts only on the command line, so that
