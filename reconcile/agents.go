@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
-	"github.com/muster-hpc/muster/schema"
 )
 
 // agents are the binaries that this muster hands to its machines.
@@ -23,24 +22,23 @@ type agents struct {
 	sums map[string]string
 }
 
-// checksums returns the checksum of each agent that the cluster needs and that
-// is at hand.
-func (a *agents) checksums(c schema.Cluster) (map[string]string, error) {
+// checksums returns the checksum of each of those agents that is at hand.
+func (a *agents) checksums(architectures []string) (map[string]string, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.sums == nil {
 		a.sums = map[string]string{}
 	}
 	sums := map[string]string{}
-	for _, t := range c.MachineTypes {
-		if file := a.files[t.Arch]; file != "" && a.sums[t.Arch] == "" {
+	for _, arch := range architectures {
+		if file := a.files[arch]; file != "" && a.sums[arch] == "" {
 			sum, err := wire.AgentChecksum(file)
 			if err != nil {
 				return nil, fmt.Errorf("read the agent: %w", err)
 			}
-			a.sums[t.Arch] = sum
+			a.sums[arch] = sum
 		}
-		sums[t.Arch] = a.sums[t.Arch]
+		sums[arch] = a.sums[arch]
 	}
 	return sums, nil
 }

@@ -142,7 +142,7 @@ func (o offer) coverage() (committed, room int) {
 	for _, c := range o.fleet {
 		for _, pool := range c.Pools {
 			covered := pool.Capacity.Model == schema.ModelOnDemand || pool.Capacity.Model == schema.ModelReservation
-			if covered && pool.MachineType == o.MachineType && c.State != schema.StateTerminated && c.GCP.Project == project && c.GCP.Region() == region {
+			if covered && c.GCP != nil && pool.MachineType == o.MachineType && c.State != schema.StateTerminated && c.GCP.Project == project && c.GCP.Region() == region {
 				room += pool.MaxSize
 			}
 		}

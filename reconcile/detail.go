@@ -37,17 +37,21 @@ func (v *view) addDetail(s *plan.ClusterStatus, machines []plan.Resource, report
 	}
 	s.Images = map[string]string{}
 	for _, machine := range machines {
-		s.Images[cmp.Or(machine.Pool, nodes[machine.Name].Role)] = nodes[machine.Name].Image
+		if !machine.Adopted {
+			s.Images[cmp.Or(machine.Pool, nodes[machine.Name].Role)] = nodes[machine.Name].Image
+		}
 	}
 	for group, shape := range v.ledger.Proven {
-		s.Images[group] = cmp.Or(shape.Pinned["image"], shape.Fields["image"])
+		if image := cmp.Or(shape.Pinned["image"], shape.Fields["image"]); image != "" {
+			s.Images[group] = image
+		}
 	}
 	if s.Jobs == nil {
 		return
 	}
 	for _, job := range report.Jobs {
 		s.Queue = append(s.Queue, plan.JobStatus{
-			ID: job.ID, Name: job.Name, User: job.User, Account: job.Account, Partition: job.Partition, State: job.State, Reason: job.Reason,
+			ID: job.ID, Name: job.Name, User: job.User, Account: job.Account, Partition: job.Partition, State: job.State, Reason: cmp.Or(job.Reason, job.Blocker),
 			Nodes: append([]string{}, job.Nodes...), NodeCount: max(job.NodeCount, len(job.Nodes)), GPUs: job.GPUs,
 			Submitted: job.Submitted, Started: job.Started, End: job.End, Devices: job.Devices,
 		})

@@ -50,7 +50,7 @@ func (r *run) planForgetting(o observation, v *view) {
 	}
 	needed := func(network plan.Ref) bool {
 		return len(r.target.Invalid) > 0 || slices.ContainsFunc(r.target.Fleet.Clusters, func(c schema.Cluster) bool {
-			return c.State != schema.StateTerminated && c.GCP.Project == network.Scope && c.GCP.Network == network.Name
+			return c.State != schema.StateTerminated && c.GCP != nil && c.GCP.Project == network.Scope && c.GCP.Network == network.Name
 		})
 	}
 	forget := func(in planner.Input) planner.Output { return planner.Forget(in, needed) }
@@ -73,7 +73,7 @@ func (r *run) planForgetting(o observation, v *view) {
 // Each only deletes what nothing uses, so two writers do no harm.
 func (r *run) forget(ctx context.Context, v *view, steps []plan.Change) error {
 	records := store.Store{Objects: r.Store}
-	if place := v.goal.Spec.GCP; len(steps) > 0 && v.has(plan.Volume) {
+	if place := v.goal.Spec.GCP; place != nil && len(steps) > 0 && v.has(plan.Volume) {
 		if err := records.SetPlace(ctx, place.Project, place.Zone, true); err != nil {
 			return err
 		}

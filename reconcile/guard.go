@@ -21,6 +21,10 @@ func (r *run) guard(v *view) ([]plan.Finding, error) {
 	case v.removed():
 		return []plan.Finding{{Rule: "cluster-kept", Severity: plan.Warn, Message: fmt.Sprintf(
 			"cluster %s is no longer in the config and was never terminated, so what it has is kept; restore clusters/%[1]s, and run muster terminate %[1]s first if it should go", v.name)}}, nil
+	case v.record != nil && v.record.Accepted.Spec.Provider() != v.described.Provider() && len(v.actual) > 0:
+		v.work.Findings = nil // Everything differs, for this one reason.
+		return []plan.Finding{deny("cluster-moved",
+			"cluster %s was made with %s, and cannot move; restore that, or describe a new cluster beside this one", v.name, v.record.Accepted.Spec.Provider())}, nil
 	case v.record != nil && v.record.Accepted.Spec.Fleet != v.described.Fleet &&
 		slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool { return c.WaitingFor == plan.WaitName }):
 		v.work.Findings = nil // Every name is taken, for this one reason.

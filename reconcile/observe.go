@@ -92,7 +92,7 @@ func (r *run) neighbourhood(views views, places []schema.GCP) []schema.Cluster {
 		if v.described != nil {
 			all = append(all, *v.described)
 		}
-		if v.record != nil && (v.described == nil || *v.described.GCP != *v.record.Accepted.Spec.GCP) {
+		if v.record != nil && (v.described == nil || !samePlace(*v.described, v.record.Accepted.Spec)) {
 			earlier := v.record.Accepted.Spec
 			earlier.Fleet = r.target.Fleet.Name
 			all = append(all, earlier)
@@ -100,16 +100,29 @@ func (r *run) neighbourhood(views views, places []schema.GCP) []schema.Cluster {
 	}
 	projects := map[string]bool{}
 	for _, c := range all {
-		projects[c.GCP.Project] = projects[c.GCP.Project] || r.target.selects(c.Name)
+		if c.GCP != nil && r.target.selects(c.Name) {
+			projects[c.GCP.Project] = true
+		}
 	}
-	all = slices.DeleteFunc(all, func(c schema.Cluster) bool { return !projects[c.GCP.Project] })
+	all = slices.DeleteFunc(all, func(c schema.Cluster) bool {
+		return !r.target.selects(c.Name) && (c.GCP == nil || !projects[c.GCP.Project])
+	})
 	unnamed := len(r.target.Only) == 0 || slices.ContainsFunc(r.target.Only, func(name string) bool { return views[name] == nil })
 	for _, place := range places {
-		if unnamed && !slices.ContainsFunc(all, func(c schema.Cluster) bool { return c.GCP.Project == place.Project && c.GCP.Zone == place.Zone }) {
+		if unnamed && !slices.ContainsFunc(all, func(c schema.Cluster) bool {
+			return c.GCP != nil && c.GCP.Project == place.Project && c.GCP.Zone == place.Zone
+		}) {
 			all = append(all, schema.Cluster{Fleet: r.target.Fleet.Name, GCP: &place})
 		}
 	}
 	return all
+}
+
+func samePlace(a, b schema.Cluster) bool {
+	if a.Hosts != nil && b.Hosts != nil {
+		return a.Hosts.Head == b.Hosts.Head
+	}
+	return a.GCP != nil && b.GCP != nil && *a.GCP == *b.GCP
 }
 
 func (r *run) readMailbox(ctx context.Context, v *view) error {
@@ -118,7 +131,7 @@ func (r *run) readMailbox(ctx context.Context, v *view) error {
 		return nil
 	}
 	if v.record != nil && v.record.Accepted.Spec.Fleet == spec.Fleet &&
-		slices.ContainsFunc(v.actual, func(r plan.Resource) bool { return r.Kind == plan.Mailbox && r.Scope != spec.GCP.Project }) {
+		slices.ContainsFunc(v.actual, func(r plan.Resource) bool { return r.Kind == plan.Mailbox && r.Scope != spec.Place() }) {
 		// The cluster is still where it was, whatever the config now says.
 		spec = v.record.Accepted.Spec
 	}

@@ -148,7 +148,7 @@ func (r *run) planToward(o observation, v *view, planFunc func(planner.Input) pl
 	if v.record != nil && v.record.Applied != nil && len(v.actual) > 0 {
 		in.Applied = r.Provider.Expand(v.record.Applied.Spec, o.inventory)
 	}
-	if in.Agents, v.unknown = r.agents.checksums(v.goal.Spec); v.unknown != nil {
+	if in.Agents, v.unknown = r.agents.checksums(planner.Architectures(v.goal.Spec, v.actual)); v.unknown != nil {
 		return planner.Output{}
 	}
 	return planFunc(in)

@@ -172,6 +172,7 @@ func (r *run) imagine(o observation, v *view, spec schema.Cluster) {
 		for _, c := range work.Changes {
 			if c.Action == plan.Create && c.Waiting == "" && !planner.Ordered(c) {
 				made := plan.Resource{Ref: c.Desired.Ref, Pool: c.Pool, Fields: maps.Clone(c.Desired.Fields), Uses: c.Uses, ID: c.Name, Address: c.Name}
+				made.Adopted = c.Desired.Adopted
 				v.actual, moved = append(v.actual, made), true
 			}
 		}

@@ -121,6 +121,9 @@ func (v *view) checkable(request plan.Request) error {
 	if _, unknown := v.queue(); unknown != "" {
 		return fmt.Errorf("cluster %s cannot run a check now: %s; see muster status %[1]s", v.name, unknown)
 	}
+	if v.orders.Kubernetes != nil {
+		return refuse("checks run as Slurm jobs, and cluster %s runs Kubernetes; muster nodes %[1]s shows the checks that each node passed when it joined", v.name)
+	}
 	if v.report.Scheduler == "simulated" {
 		return refuse("there is nothing to run: the machines of cluster %s are hollow; muster sandbox up --machines real gives them Slurm", v.name)
 	}
@@ -152,7 +155,8 @@ func (v *view) jobsOn(machines []string, awaited bool) ([]plan.Job, string) {
 	return jobs, unknown
 }
 
-var jobID = regexp.MustCompile(`^[0-9]+([_+][0-9]+)?$`)
+// jobID matches a Slurm job, or a pod after its namespace.
+var jobID = regexp.MustCompile(`^([0-9]+([_+][0-9]+)?|[-a-z0-9]{1,63}/[-.a-z0-9]{1,253})$`)
 
 // jobsNamed returns the jobs that some IDs stand for. That of an array stands
 // for all of its tasks.
@@ -198,7 +202,7 @@ func (r *run) stakes(o observation, v *view, request plan.Request) (warnings []s
 	}
 	for _, template := range r.Provider.Expand(*spec, o.inventory) {
 		hit := v.madeFrom(template, request.Nodes)
-		if template.Pool == "" || len(hit) == 0 {
+		if template.Pool == "" || template.Name != "" || len(hit) == 0 {
 			continue
 		}
 		if template.Scarce || slices.ContainsFunc(hit, func(m plan.Resource) bool { return m.Scarce }) {

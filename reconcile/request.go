@@ -107,6 +107,10 @@ func (r *run) follow(ctx context.Context, receipt *plan.Receipt, o RequestOption
 			if problem := v.successorProblem(receipt.Request); problem != "" && !receipt.Done {
 				progress.Obstacle = cmp.Or(progress.Obstacle, problem)
 			}
+			if len(progress.Waiting)+len(progress.Started) == 0 {
+				// No change stands for the jobs that a drain waits for.
+				progress.Obstacle = cmp.Or(progress.Obstacle, receipt.Waiting)
+			}
 			if receipt.Waiting == "" && !receipt.Done {
 				receipt.Waiting = cmp.Or(progress.Obstacle, "it is being carried out")
 			}
@@ -183,6 +187,12 @@ func (v *view) account(receipt *plan.Receipt) {
 			receipt.Done, receipt.Waiting = false, fmt.Sprintf("the nodes are closed, and job %s (%s) still runs there", jobs[0].ID, jobs[0].User)
 			if len(jobs) > 1 {
 				receipt.Waiting += fmt.Sprintf(", with %d more", len(jobs)-1)
+			}
+			for _, job := range v.report.Jobs {
+				if job.Blocker != "" && slices.ContainsFunc(jobs, func(j plan.Job) bool { return j.ID == job.ID }) {
+					receipt.Waiting += fmt.Sprintf("; %s stays, since %s", job.ID, job.Blocker)
+					break
+				}
 			}
 		}
 	}

@@ -60,7 +60,7 @@ func (v *view) vacant(machine *plan.Resource) bool {
 	if v.report == nil {
 		return false
 	}
-	if machine.ID == v.report.InstanceID {
+	if machine.ID == v.report.InstanceID && machine.Pool == "" {
 		return time.Since(v.report.Time) >= 10*time.Minute
 	}
 	orders := cmp.Or(v.work.Orders, v.orders)

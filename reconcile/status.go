@@ -88,7 +88,7 @@ func (v *view) status(now time.Time) plan.ClusterStatus {
 	}
 
 	for _, finding := range v.work.Findings {
-		if finding.Rule == "repair-breaker" {
+		if finding.Rule == "repair-breaker" || finding.Rule == "node-quarantined" {
 			s.Problems = append(s.Problems, finding.Message)
 		}
 	}
@@ -98,7 +98,7 @@ func (v *view) status(now time.Time) plan.ClusterStatus {
 		spec = &v.record.Accepted.Spec
 	}
 	s.Spec = spec
-	whole := report.Unknown == "" && s.Node(spec.HeadName()).Ready && s.Node(spec.LoginName()).Ready
+	whole := report.Unknown == "" && s.Node(spec.HeadName()).Ready && (spec.LoginName() == "" || s.Node(spec.LoginName()).Ready)
 	// A pool that has left the config is shown while it has machines.
 	pools := slices.Collect(maps.Keys(spec.Pools))
 	for _, node := range s.Nodes {
@@ -108,15 +108,17 @@ func (v *view) status(now time.Time) plan.ClusterStatus {
 	}
 	for _, name := range slices.Sorted(slices.Values(pools)) {
 		pool := poolStatus(name, s.Nodes)
-		pool.MachineType, pool.Size = cmp.Or(pool.MachineType, spec.Pools[name].MachineType), spec.Pools[name].Size
+		pool.MachineType, pool.Size = cmp.Or(pool.MachineType, spec.Pools[name].MachineType), spec.Pools[name].Least()
 		// A machine that is being replaced on purpose degrades nothing, until that stalls.
 		planned := 0
 		for machine := range v.ledger.Outages {
-			if strings.HasPrefix(machine, v.name+"-"+name+"-") && !s.Node(machine).Ready && v.ledger.Repairs[machine].Remedy == "" && !v.waitsFor(plan.WaitStalled, plan.WaitRetry, plan.WaitRejected) {
+			if v.poolOf(machine) == name && !s.Node(machine).Ready && v.ledger.Repairs[machine].Remedy == "" && !v.waitsFor(plan.WaitStalled, plan.WaitRetry, plan.WaitRejected) {
 				planned++
 			}
 		}
 		whole = whole && pool.Ready+planned >= pool.Size
+		_, described := spec.Pools[name]
+		pool.Phase, pool.Waiting = v.poolPhase(pool, described, report)
 		s.Pools = append(s.Pools, pool)
 	}
 	switch opened := slices.ContainsFunc(s.Pools, func(p plan.PoolStatus) bool { return p.Ready > 0 }); {
@@ -183,7 +185,7 @@ func nodeStatus(machines []plan.Resource, current wire.Report, last *wire.Report
 			node.Ready, node.Problem = false, "the machine is stopped"
 		}
 		nodes[i] = plan.NodeStatus{
-			Name: machine.Name, Pool: machine.Pool, MachineType: machine.Fields["machineType"],
+			Name: machine.Name, Pool: machine.Pool, MachineType: machine.MachineType(), Hostname: node.Hostname, Adopted: machine.Adopted,
 			InstanceID: machine.ID, Address: machine.Address, HostKey: hostKeys[machine.ID],
 			Ready: node.Ready && machine.Busy == "", State: node.State, Drain: node.Drain, Reason: node.Reason,
 			Problem: cmp.Or(machine.Busy, node.Problem), GPUs: node.GPUs, GPUsUsed: node.GPUsUsed,
@@ -198,24 +200,4 @@ func nodeStatus(machines []plan.Resource, current wire.Report, last *wire.Report
 		return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
 	return nodes
-}
-
-func poolStatus(name string, nodes []plan.NodeStatus) plan.PoolStatus {
-	pool := plan.PoolStatus{Name: name}
-	types := map[string]bool{}
-	for _, node := range nodes {
-		if node.Pool != name {
-			continue
-		}
-		if node.Queued {
-			pool.Queued++
-			continue
-		}
-		pool.Machines, pool.GPUs, pool.GPUsUsed = pool.Machines+1, pool.GPUs+node.GPUs, pool.GPUsUsed+node.GPUsUsed
-		if types[node.MachineType] = true; node.Ready {
-			pool.Ready++
-		}
-	}
-	pool.MachineType = strings.Join(slices.Sorted(maps.Keys(types)), " and ")
-	return pool
 }

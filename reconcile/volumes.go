@@ -93,7 +93,7 @@ func (v *view) uses(volume plan.Resource, own bool) bool {
 	if own && volume.Fields["network"] == "" {
 		return true
 	}
-	if v.orders != nil && (own || v.spec().GCP.Network != "") {
+	if v.orders != nil && v.spec().GCP != nil && (own || v.spec().GCP.Network != "") {
 		for _, mount := range v.orders.Mounts {
 			// An address means the same volume only within one network.
 			if mount.Source == volume.Address && (own || v.spec().GCP.Network == volume.Fields["network"]) {
@@ -113,7 +113,7 @@ func (v *view) uses(volume plan.Resource, own bool) bool {
 func entryFor(c schema.Cluster, volume plan.Resource) string {
 	project, _, _ := strings.Cut(volume.Scope, "/")
 	for key, entry := range c.Volumes {
-		if c.GCP.Project == project && cmp.Or(entry.Existing, c.Name+"-"+key) == volume.Name {
+		if c.GCP != nil && c.GCP.Project == project && cmp.Or(entry.Existing, c.Name+"-"+key) == volume.Name {
 			return key
 		}
 	}

@@ -6,10 +6,17 @@ package schema
 	// for running jobs, then releases all but the volumes and their network. It
 	// cannot be undone.
 	state?: "running" | "terminated"
-	// gcp places the cluster on Google Cloud.
+	// gcp places the cluster on Google Cloud. A cluster needs it or hosts.
 	gcp?: #GCP @needed()
-	// head is the machine that runs Slurm's controller. Default: as its fields
-	// say.
+	// hosts places the cluster on machines that you already have. Default: none.
+	hosts?: #Hosts
+	// scheduler runs the jobs. With "kubernetes" the pools join an existing control
+	// plane, and there is no login node. Default: "slurm". A change is refused.
+	scheduler?: "slurm" | "kubernetes"
+	// kubernetes names that control plane. Default: none.
+	kubernetes?: #Kubernetes
+	// head is the machine that runs Slurm's controller, or speaks to Kubernetes.
+	// Default: as its fields say.
 	head?: #Head
 	// login is the machine that users reach by SSH. Default: as its fields say.
 	login?: #Login

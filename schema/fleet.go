@@ -38,8 +38,13 @@ type Cluster struct {
 	Name  string `json:"name"`
 	Fleet string `json:"fleet"`
 
-	State      string               `json:"state"`
-	GCP        *GCP                 `json:"gcp,omitempty"`
+	State string `json:"state"`
+	GCP   *GCP   `json:"gcp,omitempty"`
+	// Hosts is set in place of GCP.
+	Hosts *Hosts `json:"hosts,omitempty"`
+	// Kubernetes is set if, and only if, that is the Scheduler.
+	Scheduler  string               `json:"scheduler"`
+	Kubernetes *Kubernetes          `json:"kubernetes,omitempty"`
 	Head       Head                 `json:"head"`
 	Login      Login                `json:"login"`
 	Pools      map[string]Pool      `json:"pools"`
@@ -166,6 +171,21 @@ type Pool struct {
 	Rollout     Rollout `json:"rollout"`
 	// Commitment is nil when the pool has none.
 	Commitment *Commitment `json:"commitment,omitempty"`
+
+	// Hosts are the machines of a pool on existing hosts, with ranges written out,
+	// sorted by name. Size and MaxSize then count them, and MachineType is empty.
+	Hosts []Host `json:"hosts,omitempty"`
+	// Setup is the script that gives such hosts their driver or kernel.
+	Setup string `json:"setup,omitempty"`
+	// Adopt holds existing cloud instances, by name. Size does not count them.
+	// Like Hosts, it leaves out those that are marked as removed.
+	Adopt map[string]Adoption `json:"adopt,omitempty"`
+	// Subnet names an existing subnet of the cluster's network, or is empty for
+	// the cluster's own.
+	Subnet string `json:"subnet,omitempty"`
+	// Taints, by key, and GPUDriver are for Kubernetes. Image has the driver.
+	Taints    map[string]Taint `json:"taints,omitempty"`
+	GPUDriver *GPUDriver       `json:"gpuDriver,omitempty"`
 }
 
 // A Rollout paces the changes that take a pool's machines out of service. Its
@@ -188,6 +208,8 @@ type Rollout struct {
 type Node struct {
 	// Removed keeps the name from having a machine. The pool's size does not count it.
 	Removed bool `json:"removed"`
+	// Lost lets a host that has left its pool be forgotten without being cleaned.
+	Lost bool `json:"lost,omitempty"`
 	// Labels are added to the pool's in the scheduler, and not in the cloud.
 	Labels map[string]string `json:"labels"`
 }

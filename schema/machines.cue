@@ -45,12 +45,13 @@ package schema
 
 // A Pool is a set of identical machines, named CLUSTER-POOL-001 and up.
 #Pool: {
-	// machineType is a name from the catalogue. A change replaces the machines in
-	// a paced rollout.
-	machineType!: #MachineTypeName
+	// machineType is a name from the catalogue. A pool of hosts has none. A change
+	// replaces the machines in a paced rollout.
+	machineType?: #MachineTypeName @needed()
 	// size is how many machines there are, at least. Raising it adds machines.
-	// Lowering it removes broken and idle ones first, and drains busy ones.
-	size!: #Count
+	// Lowering it removes broken and idle ones first, and drains busy ones. A pool of
+	// hosts has none.
+	size?: #Count @needed()
 	// maxSize is how far the pool may grow while jobs wait for it. It is at least
 	// size, and budgets count it. Default: size, which turns autoscaling off.
 	// Lowering it drains and removes the machines beyond it.
@@ -75,7 +76,8 @@ package schema
 	confidential?: bool
 	// labels are put on each machine, up to 56 of them, and are Slurm features of
 	// its node, spelt key_value, or key when the value is empty. Keys that start
-	// with muster- or goog- are reserved. Default: none. Changes apply in place.
+	// with muster- or goog- are reserved. With Kubernetes they are the nodes' labels
+	// instead, in its spelling. Default: none. Changes apply in place.
 	labels?: [#LabelKey]: #LabelValue
 	// bootDisk holds the operating system. Default: 100 GiB. A change replaces the
 	// machines in a paced rollout.
@@ -90,6 +92,27 @@ package schema
 	rollout?: #Rollout
 	// commitment prices some of the machines for a term. Default: none.
 	commitment?: #Commitment
+	// hosts lists the machines of a cluster that has hosts, as ssh is given them.
+	// Ranges work, as in "gpu-[01-16].example.com". Default: none. One that leaves
+	// is drained, cleaned and left running.
+	hosts?: [...#Addresses]
+	// setup is the script that gives hosts their driver or kernel. It runs as root
+	// once, and the host then reboots. Default: none. A change drains the hosts and
+	// runs it, in a paced rollout.
+	setup?: #Script
+	// adopt takes in existing instances by name, besides those of size. They must be
+	// of the pool's type, zone and subnet, and no rollout replaces them. Default:
+	// none. One that leaves is drained and released.
+	adopt?: [#Name]: #Adoption
+	// subnet names an existing subnet of gcp.network, in the cluster's region.
+	// Default: the cluster's own. A change replaces the machines in a paced rollout.
+	subnet?: =~"^([a-z]([-a-z0-9]{0,61}[a-z0-9])?)?$" @want("the bare name of a subnet")
+	// taints are put on each Kubernetes node, by key. Default: none. Changes apply in
+	// place.
+	taints?: [#LabelKey]: #Taint
+	// gpuDriver chooses the driver of a Kubernetes pool that has no image. Default:
+	// 580. A change replaces the machines in a paced rollout.
+	gpuDriver?: #GPUDriver
 }
 
 // A Rollout paces the changes that take a pool's machines out of service.
@@ -117,8 +140,11 @@ package schema
 	// machine is removed. The pool's size does not count it, so lower that too, or
 	// another name takes its place. Default: false.
 	removed?: bool
-	// labels are Slurm features of this node, besides its pool's labels. They are
-	// not put on the machine. Default: none. Changes apply in place.
+	// lost lets a host that has left the config be forgotten without being cleaned,
+	// when it will never answer again. Default: false.
+	lost?: bool
+	// labels are Slurm features or Kubernetes labels of this node, besides its
+	// pool's. They are not put on the machine. Default: none. Changes apply in place.
 	labels?: [#LabelKey]: #LabelValue
 }
 

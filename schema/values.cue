@@ -15,9 +15,13 @@ package schema
 
 #KeyLabel: =~"^[^\\pC]{1,128}$" @want("up to 128 characters on one line")
 
-#LabelKey: =~"^[\\p{Ll}\\p{Lo}][-_\\p{Ll}\\p{Lo}\\pN]{0,62}$" @want("up to 63 lowercase letters, digits, hyphens and underscores, starting with a letter")
+#LabelKey: =~"^[-_./\\pL\\pN]+$" @want("a label's key: letters, digits, hyphens and underscores, and for Kubernetes dots and a slash")
 
-#LabelValue: =~"^[-_\\p{Ll}\\p{Lo}\\pN]{0,63}$" @want("up to 63 lowercase letters, digits, hyphens and underscores, in quotes")
+#LabelValue: =~"^[-_.\\pL\\pN]*$" @want("up to 63 letters, digits, hyphens and underscores, and for Kubernetes dots, in quotes")
+
+#Address: =~"^[A-Za-z0-9][-_.A-Za-z0-9]{0,252}$" @want("a host's name, IPv4 address or alias in your SSH config, with no user and no port")
+
+#Addresses: =~"^[A-Za-z0-9][-_.,A-Za-z0-9\\[\\]]{0,999}$" @want("a host's name or IPv4 address, or a range such as \"gpu-[01-16]\", with no user and no port")
 
 #Zone: =~"^[a-z]+-[a-z]+[0-9]+-[a-z][a-z0-9]*$" @want("a zone, such as \"us-central1-a\"")
 

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/render"
+	"github.com/muster-hpc/muster/internal/router"
 	"github.com/muster-hpc/muster/providers/gcp"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -20,11 +21,12 @@ type diagnosis struct {
 func doctorCommand(repo *repoFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
-		Short: "Check credentials, APIs, permissions and the store",
+		Short: "Check credentials, APIs, permissions, the store and hosts",
 		Long: `Check that Google accepts your credentials, that each project has the APIs and
 grants the permissions that its clusters need, and that the store's bucket keeps
-versions. Each failure comes with the commands that mend it. It changes nothing,
-and exits with 1 unless every check passes.`,
+versions. Log in to each existing host, and check its sudo and its system. Each
+failure says what mends it. It changes nothing, and exits with 1 unless every
+check passes.`,
 		Example: `  muster doctor
   muster doctor --json`,
 		Args: cobra.NoArgs,
@@ -33,7 +35,7 @@ and exits with 1 unless every check passes.`,
 			if err != nil {
 				return err
 			}
-			checks := f.google().Diagnose(cmd.Context(), f.Fleet())
+			checks := f.providers().Diagnose(cmd.Context(), f.Fleet())
 			for _, name := range f.Target(nil).Invalid {
 				checks = append(checks, gcp.Check{Name: "config", Subject: name, Message: "the cluster has mistakes, so its needs are unknown", Mend: []string{"muster validate"}})
 			}
@@ -46,7 +48,7 @@ and exits with 1 unless every check passes.`,
 	}
 }
 
-func (f *fleet) google() *gcp.Provider { return f.reconciler.Provider.(*gcp.Provider) }
+func (f *fleet) providers() router.Router { return f.reconciler.Provider.(router.Router) }
 
 func printDiagnosis(p render.Printer, d diagnosis) {
 	for _, c := range d.Checks {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/render"
+	"github.com/muster-hpc/muster/internal/router"
 	"github.com/muster-hpc/muster/internal/scaffold"
 )
 
@@ -94,6 +95,7 @@ func settleStore(cmd *cobra.Command, dir, asked string, create bool) (string, er
 		return "", err
 	}
 	fleet := f.Fleet()
+	fleet.Clusters = router.OnGoogle(fleet.Clusters)
 	switch {
 	case asked != "" && asked != fleet.Store:
 		return "", fmt.Errorf("its own files keep the store at %s; set fleet: store: %q there", fleet.Store, asked)
@@ -105,7 +107,7 @@ func settleStore(cmd *cobra.Command, dir, asked string, create bool) (string, er
 	if err := f.announceSandbox(cmd); err != nil {
 		return "", err
 	}
-	if made, err := f.google().CreateStore(cmd.Context(), fleet, *fleet.Clusters[0].GCP); !made {
+	if made, err := f.providers().CreateStore(cmd.Context(), fleet, *fleet.Clusters[0].GCP); !made {
 		return "", err
 	}
 	return fleet.Store, nil

@@ -35,8 +35,8 @@ func TestEachJobIsListedOnce(t *testing.T) {
 
 func TestEachMachineHasADefaultLog(t *testing.T) {
 	c := plan.ClusterStatus{Name: "lab", Spec: &schema.Cluster{Name: "lab"}}
-	for _, name := range []string{c.Spec.HeadName(), c.Spec.LoginName(), "lab-gpu-001", "lab-gpu-002"} {
-		c.Nodes = append(c.Nodes, plan.NodeStatus{Name: name})
+	for name, role := range map[string]string{c.Spec.HeadName(): "head", c.Spec.LoginName(): "login", "lab-gpu-001": "worker", "lab-gpu-002": "worker"} {
+		c.Nodes = append(c.Nodes, plan.NodeStatus{Name: name, Role: role})
 	}
 	for named, want := range map[string]string{
 		"": "lab-head slurmctld", "login": "lab-login-001 agent", "gpu-001": "lab-gpu-001 slurmd", "gpu-[001-002]": "name one", "gpu-9": "no machine",

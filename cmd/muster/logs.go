@@ -45,7 +45,8 @@ func logsCommand(repo *repoFlags) *cobra.Command {
 		Short: "Show the log of the controller or of a node",
 		Long: `Show the end of the controller's log or, with a node, of that node's slurmd.
 Every machine also has the logs "agent" and "lifecycle", and the head has
-"slurmdbd". The head fetches the log and leaves it in the cluster's mailbox, so
+"slurmdbd". A Kubernetes node has "kubelet" and "containerd", and an existing
+host "setup". The head fetches the log and leaves it in the cluster's mailbox, so
 this needs write access to the mailbox, and no route into the cluster.
 
 With --follow and --json, each line of the log is one object on a line of its own.`,
@@ -83,7 +84,7 @@ With --follow and --json, each line of the log is one object on a line of its ow
 	}
 	cmd.Flags().IntVarP(&q.Tail, "tail", "n", 100, "show the last `N` lines")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "keep showing new lines until interrupted")
-	cmd.Flags().StringVar(&q.Log, "log", "", "show the log with this `NAME`: slurmctld, slurmdbd, slurmd, agent or lifecycle")
+	cmd.Flags().StringVar(&q.Log, "log", "", "show the log with this `NAME`, such as slurmd, kubelet, agent or lifecycle")
 	return cmd
 }
 
@@ -100,15 +101,10 @@ func chooseLog(c plan.ClusterStatus, named []string, q wire.LogQuery) (wire.LogQ
 		}
 		q.Node = names[0]
 	}
-	role := wire.RoleWorker
-	switch q.Node {
-	case c.Spec.HeadName():
-		role = wire.RoleHead
-	case c.Spec.LoginName():
-		role = wire.RoleLogin
-	}
-	q.Log = cmp.Or(q.Log, role.Logs()[0])
-	return q, q.Check(role)
+	node := c.Node(q.Node)
+	logs := wire.Member{Role: wire.Role(node.Role), Pool: node.Pool, Adopted: node.Adopted}.Logs(c.Spec.Kubernetes != nil)
+	q.Log = cmp.Or(q.Log, logs[0])
+	return q, q.Check(logs)
 }
 
 func (f *repoFlags) printLog(cmd *cobra.Command, head query.Client, cluster string, q wire.LogQuery, follow bool) error {

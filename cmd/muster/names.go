@@ -2,15 +2,13 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/muster-hpc/muster/internal/hostlist"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -21,7 +19,7 @@ import (
 func nodeNames(status plan.ClusterStatus, args []string) ([]string, error) {
 	var typed []string
 	for _, arg := range args {
-		names, err := expandHosts(arg)
+		names, err := hostlist.Expand(arg)
 		if err != nil {
 			return nil, fmt.Errorf("%q is not a list of nodes: %w; write it as in gpu-001,gpu-[004-008]", arg, err)
 		}
@@ -46,12 +44,16 @@ func nodeNames(status plan.ClusterStatus, args []string) ([]string, error) {
 // spellings maps each way to write a machine's name to its full name.
 func spellings(status plan.ClusterStatus) map[string]string {
 	c := schema.Cluster{Name: status.Name}
-	roles := map[string]string{c.HeadName(): "head", c.LoginName(): "login"}
+	if status.Spec != nil {
+		c = *status.Spec
+	}
 	full := map[string]string{}
 	for _, node := range status.Nodes {
 		full[strings.TrimPrefix(node.Name, status.Name+"-")] = node.Name
-		if role := roles[node.Name]; role != "" {
-			full[role] = node.Name
+		for word, name := range map[string]string{"head": c.HeadName(), "login": c.LoginName(), node.Hostname: node.Name} {
+			if word != "" && name == node.Name {
+				full[word] = name
+			}
 		}
 	}
 	// A full name wins over another machine's short one, as in a pool named after its cluster.
@@ -89,45 +91,4 @@ func nearNodes(status plan.ClusterStatus, word string) []string {
 	}
 	slices.SortStableFunc(near, func(a, b string) int { return cmp.Compare(distance[a], distance[b]) })
 	return near[:min(len(near), 3)]
-}
-
-// maxHosts is more than any cluster has, and keeps a slip from filling the memory.
-const maxHosts = 1 << 16
-
-var (
-	hostItem = regexp.MustCompile(`^([^,\[\]]+)(?:\[([^\[\]]*)\])?(?:,|$)`)
-	hostSpan = regexp.MustCompile(`^(\d{1,9})(?:-(\d{1,9}))?$`)
-)
-
-// expandHosts lists the names in a host list whose ranges end their names, as
-// those of muster's machines do.
-func expandHosts(list string) (names []string, err error) {
-	for rest := list; rest != "" || names == nil; {
-		item := hostItem.FindStringSubmatch(rest)
-		if item == nil {
-			return nil, errors.New("a name is empty, or a bracket is out of place")
-		}
-		rest = rest[len(item[0]):]
-		if !strings.Contains(item[0], "[") {
-			names = append(names, item[1])
-			continue
-		}
-		for span := range strings.SplitSeq(item[2], ",") {
-			ends := hostSpan.FindStringSubmatch(span)
-			if ends == nil {
-				return nil, fmt.Errorf("%q is neither a number nor a range", span)
-			}
-			first, _ := strconv.Atoi(ends[1])
-			last, _ := strconv.Atoi(cmp.Or(ends[2], ends[1]))
-			if last < first {
-				return nil, fmt.Errorf("the range %s runs backwards", span)
-			} else if len(names)+last-first >= maxHosts {
-				return nil, fmt.Errorf("it has over %d names", maxHosts)
-			}
-			for n := first; n <= last; n++ {
-				names = append(names, fmt.Sprintf("%s%0*d", item[1], len(ends[1]), n))
-			}
-		}
-	}
-	return names, nil
 }

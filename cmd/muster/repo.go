@@ -15,10 +15,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/objstore"
+	"github.com/muster-hpc/muster/internal/openssh"
+	"github.com/muster-hpc/muster/internal/router"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
 	"github.com/muster-hpc/muster/internal/source"
 	"github.com/muster-hpc/muster/objects"
 	"github.com/muster-hpc/muster/providers/gcp"
+	"github.com/muster-hpc/muster/providers/hosts"
 	"github.com/muster-hpc/muster/reconcile"
 )
 
@@ -96,7 +99,9 @@ func connect(ctx context.Context, src *source.Source, root string) (*fleet, erro
 	if err != nil {
 		return nil, err
 	}
-	reconciler := &reconcile.Reconciler{Provider: provider, Store: store, Agents: findAgents(), Actor: actor()}
+	agents := findAgents()
+	existing := hosts.New(hosts.Options{Agents: agents, SSHConfig: os.Getenv(openssh.ConfigVariable), Sandbox: sandbox != ""})
+	reconciler := &reconcile.Reconciler{Provider: router.Router{Provider: provider, Hosts: existing}, Store: store, Agents: agents, Actor: actor()}
 	return &fleet{Source: src, reconciler: reconciler, sandbox: sandbox}, nil
 }
 

@@ -139,13 +139,13 @@ They keep their disks and addresses, and no GPU is handed back.`,
 }
 
 func nodeCommand(repo *repoFlags) *cobra.Command {
-	cmd := family("node", "Cordon, drain, restart, replace, remove or label nodes",
+	cmd := family("node", "Cordon, drain, restart, replace, add, remove or label nodes",
 		nodeRequest(repo, "node", plan.VerbCordon, "Close nodes to new jobs",
 			"Close nodes to new jobs, and leave those that run alone. This is a person's drain:\nit lasts until uncordon, and muster never lifts it by itself."),
 		nodeRequest(repo, "node", plan.VerbUncordon, "Open nodes to jobs again",
 			"Lift a cordon or a drain, and withdraw a replacement that is still waiting. A node\nthat muster has closed for a fault or a change stays closed until that is over."),
 		nodeRequest(repo, "node", plan.VerbDrain, "Close nodes to new jobs, and wait until they are empty",
-			"Cordon nodes, and wait until their jobs have ended. They stay closed until uncordon."),
+			"Cordon nodes, and wait until their jobs have ended. They stay closed until uncordon.\nOn Kubernetes, pods that can move are evicted as their disruption budgets allow."),
 		nodeRequest(repo, "node", plan.VerbReplace, "Give nodes new machines, each once it is empty",
 			"Close nodes to new jobs, and give each a new machine of the same name once its\njobs have ended. GPUs outside a reservation may not come back."),
 		nodeRequest(repo, "node", plan.VerbRestart, "Reset nodes' machines now",
@@ -191,7 +191,7 @@ func jobCommand(repo *repoFlags) *cobra.Command {
 			for _, arg := range args[1:] {
 				ids := jobItem.FindAllString(arg, -1)
 				if ids == nil || strings.Join(ids, ",") != arg {
-					return fmt.Errorf("%q is not a job's ID, such as 4112 or 4112_7; muster jobs %s lists them", arg, args[0])
+					return fmt.Errorf("%q is not a job's ID, such as 4112, 4112_7 or NAMESPACE/POD; muster jobs %s lists them", arg, args[0])
 				}
 				for _, id := range ids {
 					if !slices.Contains(flags.request.Jobs, id) {
@@ -204,5 +204,6 @@ func jobCommand(repo *repoFlags) *cobra.Command {
 	}))
 }
 
-// jobItem matches the ID of a job, of an array's tasks, or of a part of a heterogeneous job.
-var jobItem = regexp.MustCompile(`\d+(?:[_+]\d+|_\[[\d,:%-]+\])?`)
+// jobItem matches a pod after its namespace, or the ID of a job, of an array's tasks
+// or of a part of a heterogeneous job.
+var jobItem = regexp.MustCompile(`[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*|\d+(?:[_+]\d+|_\[[\d,:%-]+\])?`)

@@ -28,7 +28,7 @@ muster sends it every call that would go to Google, and needs no credentials.`,
 	}
 	cmd.AddCommand(
 		sandboxUpCommand(), sandboxDownCommand(), sandboxPrepareCommand(),
-		sandboxQuotaCommand(), sandboxReservationCommand(), sandboxStockCommand(),
+		sandboxHostsCommand(), sandboxKubernetesCommand(), sandboxQuotaCommand(), sandboxReservationCommand(), sandboxStockCommand(),
 		sandboxMachineTypeCommand(), sandboxImageCommand(), sandboxBucketCommand(),
 		sandboxSharedVPCCommand(), sandboxAccountCommand(), sandboxExpireCommand(), sandboxFaultCommand(),
 		sandboxShortcut(sandboxMaintenanceCommand()), sandboxShortcut(sandboxPreemptCommand()), sandboxConsoleCommand(), sandboxTunnelCommand(),

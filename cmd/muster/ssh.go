@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,9 @@ func sshCommand(repo *repoFlags) *cobra.Command {
 		Long: `Run OpenSSH to the login node, or to another machine of the cluster. The
 connection needs no external address: it goes through gcloud's Identity-Aware
 Proxy tunnel, or through the sandbox. The host key is checked against the one
-that the cluster's head reports. The exit status is OpenSSH's.`,
+that the cluster's head reports. An existing host is reached and checked as your
+SSH config says. With Kubernetes, which has no login node, the default is the
+head. The exit status is OpenSSH's.`,
 		Example: `  muster ssh atlas
   muster ssh atlas train-003 --user ada -i ~/.ssh/work
   muster ssh atlas -- srun -N2 --gpus-per-node=8 hostname`,
@@ -74,7 +77,7 @@ func (f *fleet) address(ctx context.Context, session *openssh.Session, cluster, 
 	} else if current.Spec == nil {
 		return fmt.Errorf("the config of cluster %s cannot be read; run muster validate %[1]s", cluster)
 	}
-	machine := current.Node(current.Spec.LoginName())
+	machine := current.Node(cmp.Or(current.Spec.LoginName(), current.Spec.HeadName()))
 	if node != "" {
 		names, err := nodeNames(current, []string{node})
 		if err != nil {
@@ -91,6 +94,8 @@ func (f *fleet) address(ctx context.Context, session *openssh.Session, cluster, 
 		return fmt.Errorf("cluster %s has no login node; muster apply %[1]s makes it", cluster)
 	case current.Scheduler == "simulated":
 		return errors.New("the sandbox's machines are hollow, so there is no sshd to log in to; start one with --machines real")
+	case current.Spec.Hosts != nil:
+		return addressHost(session, *current.Spec, machine.Name)
 	case machine.HostKey == "":
 		return fmt.Errorf("the head has not reported the host key of %s yet; see muster status %s", machine.Name, cluster)
 	}
@@ -101,6 +106,27 @@ func (f *fleet) address(ctx context.Context, session *openssh.Session, cluster, 
 		}
 	}
 	session.Proxy, err = f.tunnel(*current.Spec.GCP, machine.Name)
+	return err
+}
+
+// addressHost leaves the way to an existing host, and its key, to ssh's config.
+func addressHost(session *openssh.Session, c schema.Cluster, name string) (err error) {
+	listed := []schema.Host{c.Hosts.Head, c.Hosts.Login}
+	for _, pool := range c.Pools {
+		listed = append(listed, pool.Hosts...)
+	}
+	i := slices.IndexFunc(listed, func(host schema.Host) bool { return host.Name == name })
+	if i < 0 {
+		return fmt.Errorf("%s has left the config, which had its address; log in with ssh itself", name)
+	}
+	session.Host, session.Port, session.Config = listed[i].Address, c.Hosts.Port, os.Getenv(openssh.ConfigVariable)
+	switch {
+	case session.User != "":
+	case len(c.Users) == 0:
+		session.User = c.Hosts.User
+	default:
+		session.User, err = defaultUser(c)
+	}
 	return err
 }
 

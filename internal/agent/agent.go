@@ -1,28 +1,23 @@
 //go:build linux
 
 // Package agent is the program that runs on each of a cluster's machines. It
-// learns from the instance metadata what the machine is, and wires the parts:
+// learns from the instance metadata, or a host's own file, what the machine is, and wires the parts:
 //
 //   - node converges the machine itself, and link carries its assignment;
-//   - head runs the loop between the mailbox and the cluster, over slurm;
+//   - head runs the loop between the mailbox and the cluster, over slurm or kube;
 //   - answer gives askers the logs and the finished jobs.
 package agent
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
-	"time"
 
-	"cloud.google.com/go/compute/metadata"
 	"github.com/gofrs/flock"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
@@ -30,13 +25,6 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/node"
 	"github.com/muster-hpc/muster/internal/wire"
 )
-
-// A machine is what the metadata says of the one that the agent runs on.
-type machine struct {
-	name, id, cluster string
-	role              wire.Role
-	head, mailbox     string
-}
 
 // Run works as the machine's agent until the context ends, or until the process
 // becomes a newer agent. With trial set it is such an agent on trial, and
@@ -67,7 +55,9 @@ func Run(ctx context.Context, trial bool, log *slog.Logger) error {
 		log = slog.New(slog.NewMultiHandler(log.Handler(), slog.NewTextHandler(file, nil)))
 	}
 	m, err := identify(ctx)
-	if err != nil {
+	if errors.Is(err, errReleased) {
+		return depart(ctx, log)
+	} else if err != nil {
 		return err
 	}
 	if err := node.Claim(m.id); err != nil {
@@ -77,14 +67,18 @@ func Run(ctx context.Context, trial bool, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	shedStartup()
 	log.Info("start", "machine", m.name, "role", m.role, "agent", running[:12], "trial", trial)
 	work := func(ctx context.Context, upgrade func(string) error, reported func(bool)) error {
-		config := node.Config{Name: m.name, Role: m.role, HeadAddress: m.head, Running: running, Upgrade: upgrade, Log: log}
+		config := node.Config{
+			Name: m.name, Role: m.role, Pool: m.pool, Guest: m.guest, Setup: m.setup, Kubernetes: m.kubernetes,
+			HeadAddress: m.head, Running: running, Upgrade: upgrade, Log: log,
+		}
 		if m.role == wire.RoleHead {
 			return runHead(ctx, m, config, reported)
 		}
 		client := &link.Client{
-			Head: net.JoinHostPort(m.head, strconv.Itoa(link.Port)), Name: m.name, InstanceID: m.id, Role: m.role,
+			Head: net.JoinHostPort(m.head, strconv.Itoa(link.Port)), Name: m.name, InstanceID: m.id, Logs: m.logs(),
 			Credentials: filepath.Join(host.LibDir, "credentials.json"), AgentDir: host.AgentDir,
 		}
 		defer client.Close()
@@ -95,36 +89,14 @@ func Run(ctx context.Context, trial bool, log *slog.Logger) error {
 	if trial {
 		return standTrial(ctx, work)
 	}
-	return workAndUpgrade(ctx, work, running, log)
-}
-
-func identify(ctx context.Context) (machine, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	var err error
-	get := func(path string) (value string) {
-		if err == nil {
-			if value, err = metadata.GetWithContext(ctx, "instance/"+path); err != nil {
-				err = fmt.Errorf("read instance metadata %s: %w", path, err)
-			}
-		}
-		return strings.TrimSpace(value)
+	if !m.guest || m.hosted {
+		return workAndUpgrade(ctx, work, running, log)
 	}
-	m := machine{
-		name: get("name"), id: get("id"), cluster: get("attributes/" + wire.MetaCluster),
-		role: wire.Role(get("attributes/" + wire.MetaRole)), head: get("attributes/" + wire.MetaHead),
+	working, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() { stop(awaitRelease(working)) }()
+	if err := workAndUpgrade(working, work, running, log); !errors.Is(context.Cause(working), errReleased) {
+		return err
 	}
-	if m.role == wire.RoleHead {
-		m.mailbox = get("attributes/" + wire.MetaMailbox)
-	}
-	if err != nil {
-		return m, err
-	}
-	if m.role != wire.RoleHead && m.role != wire.RoleLogin && m.role != wire.RoleWorker {
-		return m, fmt.Errorf("instance metadata %s: %q is not head, login or worker", wire.MetaRole, m.role)
-	}
-	if _, err := netip.ParseAddr(m.head); err != nil {
-		return m, fmt.Errorf("instance metadata %s: %w", wire.MetaHead, err)
-	}
-	return m, nil
+	return depart(ctx, log)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -20,19 +21,22 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/check"
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/kube"
 	"github.com/muster-hpc/muster/internal/agent/link"
 	"github.com/muster-hpc/muster/internal/agent/mailbox"
 	"github.com/muster-hpc/muster/internal/agent/metrics"
 	"github.com/muster-hpc/muster/internal/agent/node"
 	"github.com/muster-hpc/muster/internal/agent/slurm"
+	"github.com/muster-hpc/muster/internal/objstore"
 	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/objects"
 )
 
 // privateDir is the part of the state disk that only root can enter.
 const privateDir = host.StateDir + "/private"
 
 func runHead(ctx context.Context, m machine, self node.Config, reported func(bool)) error {
-	store, err := mailbox.Open(ctx, metadata.GetWithContext, http.DefaultTransport, os.Getenv("MUSTER_SANDBOX"), m.mailbox)
+	store, err := m.openMailbox(ctx)
 	if err != nil {
 		return err
 	}
@@ -44,20 +48,24 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 		serveErr         error
 		changed          = make(chan struct{}, 1)
 	)
-	self.Disk = &host.Disk{Device: "/dev/disk/by-id/google-" + wire.StateDevice, Dir: host.StateDir}
+	if !m.hosted {
+		self.Disk = &host.Disk{Device: "/dev/disk/by-id/google-" + wire.StateDevice, Dir: host.StateDir}
+	}
 	self.Equipped = func() { equipped.Store(true) }
 	self.Reported = func(whole bool) { passed.Store(whole) }
 	checks := check.New(filepath.Join(privateDir, "checks"), slurm.ConfPath, self.Log)
 	group.Go(func() { checks.Run(ctx) })
-	kept := &records{name: m.name}
+	kept := &records{name: m.name, logs: m.logs()}
 	measured := metrics.NewHead(metrics.HeadConfig{Cluster: m.cluster, Name: m.name, Log: self.Log})
 	group.Go(func() { measured.Run(ctx) })
 	group.Go(func() {
 		answer.Run(ctx, answer.Config{Mailbox: store, Source: kept, Metrics: measured, Checks: checks, Interval: time.Second, Log: self.Log})
 	})
 	open := func(ctx context.Context) (head.Scheduler, head.Agents, error) {
-		if err := self.Disk.Mount(ctx); err != nil {
-			return nil, nil, err
+		if self.Disk != nil {
+			if err := self.Disk.Mount(ctx); err != nil {
+				return nil, nil, err
+			}
 		}
 		if err := os.MkdirAll(privateDir, 0o700); err != nil {
 			return nil, nil, err
@@ -66,7 +74,7 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 		if err != nil {
 			return nil, nil, err
 		}
-		controller, err := slurm.Open(slurm.Config{Cluster: m.cluster, Name: m.name, Address: m.head, Dir: privateDir, Equipped: equipped.Load, Publish: hub.Publish, Pardon: hub.Pardon, Log: self.Log})
+		scheduler, finished, err := m.openScheduler(hub, checks, equipped.Load, self.Log)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -76,12 +84,13 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 		}
 		self.Head, self.Departed = link.Local{Hub: hub}, hub.Departed
 		kept.hub.Store(hub)
+		kept.finished.Store(&finished)
 		group.Go(func() { node.Run(ctx, self) })
 		group.Go(func() {
 			serveErr = hub.Serve(ctx, listener, self.Log)
 			fail(serveErr)
 		})
-		return guarded{checks.Around(controller), controller}, hub, nil
+		return scheduler, hub, nil
 	}
 	head.Run(ctx, head.Config{
 		Cluster: m.cluster, Name: m.name, InstanceID: m.id,
@@ -93,6 +102,38 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 	})
 	group.Wait()
 	return serveErr
+}
+
+func (m machine) openMailbox(ctx context.Context) (objects.Store, error) {
+	if m.hosted {
+		return objstore.Dir(wire.MailboxDir), nil
+	}
+	return mailbox.Open(ctx, metadata.GetWithContext, http.DefaultTransport, os.Getenv("MUSTER_SANDBOX"), m.mailbox)
+}
+
+// readSecret reads a file or, on Google Cloud, a secret by its name.
+func (m machine) readSecret(ctx context.Context, name string) ([]byte, error) {
+	if m.hosted || filepath.IsAbs(name) {
+		return os.ReadFile(name)
+	}
+	return mailbox.Secret(ctx, metadata.GetWithContext, http.DefaultTransport, os.Getenv("MUSTER_SANDBOX"), name)
+}
+
+// openScheduler also returns the way to list its finished jobs.
+func (m machine) openScheduler(hub *link.Hub, checks *check.Runner, equipped func() bool, log *slog.Logger) (head.Scheduler, func(wire.JobsQuery) (wire.FinishedJobs, error), error) {
+	if m.kubernetes {
+		controller, err := kube.Open(kube.Config{Cluster: m.cluster, Dir: privateDir, ReadSecret: m.readSecret, Admit: hub.Admit, Pardon: hub.Pardon, Log: log})
+		return controller, controller.Finished, err
+	}
+	config := slurm.Config{Cluster: m.cluster, Name: m.name, Address: m.head, Dir: privateDir, Equipped: equipped, Publish: hub.Publish, Pardon: hub.Pardon, Log: log}
+	if m.guest {
+		config.Hostname = host.Name()
+	}
+	controller, err := slurm.Open(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	return guarded{checks.Around(controller), controller}, func(q wire.JobsQuery) (wire.FinishedJobs, error) { return slurm.Finished(slurm.ConfPath, q) }, nil
 }
 
 // guarded keeps the fast path for faults, whatever wraps the scheduler.

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/muster-hpc/muster/internal/agent/link"
-	"github.com/muster-hpc/muster/internal/agent/slurm"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -17,14 +16,17 @@ import (
 // state disk is open, since they say why it is not.
 type records struct {
 	name string
-	hub  atomic.Pointer[link.Hub]
+	logs []string
+	// finished is set once the scheduler is open.
+	finished atomic.Pointer[func(wire.JobsQuery) (wire.FinishedJobs, error)]
+	hub      atomic.Pointer[link.Hub]
 	// reading keeps one copy of the completion log in memory at a time.
 	reading sync.Mutex
 }
 
 func (r *records) Log(ctx context.Context, q wire.LogQuery, cursor string) (wire.LogLines, string, error) {
 	if q.Node == r.name {
-		return link.OwnLog(q, cursor)
+		return link.OwnLog(r.logs, q, cursor)
 	}
 	if hub := r.hub.Load(); hub != nil {
 		return hub.Log(ctx, q, cursor)
@@ -33,12 +35,13 @@ func (r *records) Log(ctx context.Context, q wire.LogQuery, cursor string) (wire
 }
 
 func (r *records) Finished(_ context.Context, q wire.JobsQuery) (wire.FinishedJobs, error) {
-	if r.hub.Load() == nil {
+	finished := r.finished.Load()
+	if finished == nil {
 		return wire.FinishedJobs{}, errNotOpen
 	}
 	r.reading.Lock()
 	defer r.reading.Unlock()
-	return slurm.Finished(slurm.ConfPath, q)
+	return (*finished)(q)
 }
 
 var errNotOpen = errors.New("the head has not opened its state disk yet")

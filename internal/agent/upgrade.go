@@ -24,7 +24,7 @@ import (
 // An upgrade is safe because nothing points at the new agent until it has
 // worked. The old one stops working and runs it as a child, with TrialFlag. The
 // child prints saidReported once it has reported, and saidPassed once it has
-// reported a whole pass. Only then does the old one move currentLink and exec
+// reported a whole pass. Only then does the old one move host.AgentLink and exec
 // the new. Every later agent must keep to these words.
 const (
 	// TrialFlag is the command-line flag of an agent on trial.
@@ -32,9 +32,6 @@ const (
 
 	saidReported = "reported"
 	saidPassed   = "passed"
-
-	// currentLink is what the startup script keeps running.
-	currentLink = host.LibDir + "/agent"
 )
 
 // work does the agent's job until the context ends. It offers newer agents to
@@ -117,7 +114,7 @@ func try(ctx context.Context, path string) error {
 
 // become returns only if it fails. The daemons are not touched.
 func become(path, previous string) error {
-	if err := renameio.Symlink(path, currentLink); err != nil {
+	if err := renameio.Symlink(path, host.AgentLink); err != nil {
 		return err
 	}
 	others, _ := filepath.Glob(filepath.Join(host.AgentDir, "*"))
@@ -126,8 +123,8 @@ func become(path, previous string) error {
 			_ = os.Remove(other) // It only takes room, and can be fetched again.
 		}
 	}
-	err := syscall.Exec(path, []string{currentLink}, os.Environ())
-	return errors.Join(err, renameio.Symlink(filepath.Join(host.AgentDir, previous), currentLink))
+	err := syscall.Exec(path, []string{host.AgentLink}, os.Environ())
+	return errors.Join(err, renameio.Symlink(filepath.Join(host.AgentDir, previous), host.AgentLink))
 }
 
 func standTrial(ctx context.Context, do work) error {

@@ -58,7 +58,8 @@ func AtMost(own schema.Prices, clusters ...*schema.Cluster) Bill {
 
 func (b Bill) with(own schema.Prices, clusters []*schema.Cluster) Bill {
 	for _, c := range clusters {
-		if c != nil {
+		// No cloud bills for existing hosts.
+		if c != nil && c.Hosts == nil {
 			b.addCluster(Book{own}, c)
 		}
 	}
@@ -157,7 +158,9 @@ func (b *Bill) addCluster(prices Book, c *schema.Cluster) {
 		return
 	}
 	machines(item{count: 1, entry: "head"}, c.Head.MachineType, schema.ModelOnDemand, c.Head.BootDisk)
-	machines(item{count: 1, entry: "login"}, c.Login.MachineType, schema.ModelOnDemand, c.Login.BootDisk)
+	if c.LoginName() != "" {
+		machines(item{count: 1, entry: "login"}, c.Login.MachineType, schema.ModelOnDemand, c.Login.BootDisk)
+	}
 	if c.Login.ExternalIP != nil {
 		b.add(item{name: "external address", count: 1, entry: "login.externalIP"}, price{addressPrice, listed})
 	}
@@ -168,6 +171,7 @@ func (b *Bill) addCluster(prices Book, c *schema.Cluster) {
 			it.count, it.size = int64(p.MaxSize), entry+".maxSize"
 		}
 		machines(it, p.MachineType, cmp.Or(p.Capacity.Model, schema.ModelOnDemand), p.BootDisk)
+		machines(item{count: int64(len(p.Adopt)), entry: entry + ".adopt"}, p.MachineType, cmp.Or(p.Capacity.Model, schema.ModelOnDemand), p.BootDisk)
 	}
 }
 

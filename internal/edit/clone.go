@@ -51,6 +51,9 @@ func Clone(origin Origin, opts CloneOptions) Request {
 		if err != nil {
 			return err
 		}
+		if err := s.madeByMuster(source, "copy its directory, and list other hosts there"); err != nil {
+			return err
+		}
 		c := &cloning{session: s, Origin: origin, CloneOptions: opts, source: source, clone: source}
 		if err := c.chooseName(); err != nil {
 			return err
@@ -121,6 +124,10 @@ func (c *cloning) pinImages() {
 		if pool.Image = pin(name, pool.Image, applied.Pools[name].Image); pool.Commitment != nil {
 			pool.Commitment = nil
 			c.note("The commitment of pool %s stays behind.", name)
+		}
+		if len(pool.Adopt) > 0 {
+			pool.Adopt = nil
+			c.note("The instances that pool %s has adopted stay behind.", name)
 		}
 		c.clone.Pools[name] = pool
 	}

@@ -17,6 +17,9 @@ func Commit(cluster, pool, term string, machines int) Request {
 		if err := hasPool(c, pool); err != nil {
 			return err
 		}
+		if err := s.madeByMuster(c, "there is nothing to commit to"); err != nil {
+			return err
+		}
 		count := cmp.Or(machines, c.Pools[pool].Size)
 		if count == 0 {
 			return fmt.Errorf("pool %s has a size of 0; say how many machines to commit to with --machines", pool)

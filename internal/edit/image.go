@@ -28,6 +28,9 @@ func SetImage(cluster, image string, opts ImageOptions) Request {
 		if err != nil {
 			return err
 		}
+		if err := s.madeByMuster(c, "roll a driver or a kernel with the pool's setup script"); err != nil {
+			return err
+		}
 		isRecipe := func(text string) bool { _, declared := c.Recipes[text]; return declared || text == load.DefaultRecipe }
 		respell := func(text string) string {
 			if isRecipe(text) {

@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -34,8 +35,13 @@ func RemoveNodes(status plan.ClusterStatus, nodes []string) Request {
 			if len(node.Jobs) > 0 {
 				s.note("%s goes when its jobs have ended: %s.", name, some(node.Jobs))
 			}
-			leaving[node.Pool]++
-			marks = append(marks, Setting{Path: []string{"nodes", name, "removed"}, Value: true})
+			mark := Setting{Path: []string{"nodes", name, "removed"}, Value: true}
+			if node.Adopted {
+				mark.Follows = listings(node.Pool, name)
+			} else {
+				leaving[node.Pool]++
+			}
+			marks = append(marks, mark)
 		}
 		for _, pool := range slices.Sorted(maps.Keys(leaving)) {
 			if err := s.resize(ctx, c, pool, max(0, c.Pools[pool].Size-leaving[pool])); err != nil {
@@ -43,6 +49,39 @@ func RemoveNodes(status plan.ClusterStatus, nodes []string) Request {
 			}
 		}
 		return s.set(ctx, c.Name, marks...)
+	}}
+}
+
+// listings returns the fields that leave out a host or an instance once it is removed.
+func listings(pool, name string) [][]string {
+	return [][]string{{"pools", pool, "hosts"}, {"pools", pool, "size"}, {"pools", pool, "maxSize"}, {"pools", pool, "adopt", name}}
+}
+
+// AddNodes returns the request that has a pool adopt instances, or take back ones
+// that were removed.
+func AddNodes(cluster, pool string, names []string, deleteOnRemoval bool) Request {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	return Request{cluster: cluster, title: fmt.Sprintf("Add %s to %s/%s", some(names), cluster, pool), work: func(ctx context.Context, s *session) error {
+		c, err := s.cluster(cluster)
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(hasPool(c, pool), s.madeByMuster(c, "add addresses to the pool's hosts, and take away any nodes.NAME.removed")); err != nil {
+			return err
+		}
+		var returns, adoptions []Setting
+		for _, name := range names {
+			if c.Nodes[name].Removed {
+				returns = append(returns, Setting{Path: []string{"nodes", name, "removed"}, Value: false, Follows: listings(pool, name)})
+			}
+			if _, adopted := c.Pools[pool].Adopt[name]; !adopted || deleteOnRemoval {
+				adoptions = append(adoptions, Setting{Path: []string{"pools", pool, "adopt", name, "deleteOnRemoval"}, Value: deleteOnRemoval})
+			}
+		}
+		if err := s.set(ctx, cluster, returns...); err != nil {
+			return err
+		}
+		return s.set(ctx, cluster, adoptions...)
 	}}
 }
 

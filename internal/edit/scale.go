@@ -20,6 +20,9 @@ func Scale(cluster, pool string, size int) Request {
 		if err := hasPool(c, pool); err != nil {
 			return err
 		}
+		if err := s.madeByMuster(c, "add to the pool's hosts, or take some out with muster node remove"); err != nil {
+			return err
+		}
 		if c.State == schema.StateTerminated {
 			s.note("Cluster %s is terminated, so this makes no machines; it counts only for a clone.", cluster)
 		} else if most := c.Pools[pool].MaxSize; most > c.Pools[pool].Size && most > size {

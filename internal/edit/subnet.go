@@ -34,7 +34,7 @@ func (c *cloning) joinNetwork() error {
 	}
 	elsewhere := map[string]bool{}
 	for _, other := range c.config.Fleet.Clusters {
-		if elsewhere[other.Name] = other.GCP.Project != gcp.Project || networkOf(other) != network; !elsewhere[other.Name] {
+		if elsewhere[other.Name] = other.GCP == nil || other.GCP.Project != gcp.Project || networkOf(other) != network; !elsewhere[other.Name] {
 			use(other.GCP.CIDR)
 		}
 	}

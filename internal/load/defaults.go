@@ -12,43 +12,26 @@ import (
 // for each value, so that a respelling is no change.
 func (d *draft) applyDefaults() {
 	d.State = cmp.Or(d.State, schema.StateRunning)
-	if d.GCP == nil {
+	if d.GCP == nil || d.onHosts {
 		d.GCP = &schema.GCP{}
 	}
-	d.defaultRanges()
+	if d.onHosts {
+		d.Hosts = cmp.Or(d.Hosts, &schema.Hosts{})
+	}
+	d.Scheduler = cmp.Or(d.Scheduler, schema.SchedulerSlurm)
 	d.Pools, d.Partitions, d.Volumes = orEmpty(d.Pools), orEmpty(d.Partitions), orEmpty(d.Volumes)
-	d.Users, d.Groups = orEmpty(d.Users), orEmpty(d.Groups)
+	d.Users, d.Groups, d.Nodes = orEmpty(d.Users), orEmpty(d.Groups), orEmpty(d.Nodes)
 	d.MachineTypes = map[string]schema.MachineType{}
 
 	d.Recipes, d.Builds = orEmpty(d.Recipes), map[string]schema.Build{}
-	d.Slurm.Version = cmp.Or(d.Slurm.Version, defaultSlurm)
-
-	allArm := len(d.Pools) > 0
 	for name, p := range d.Pools {
-		at := "pools." + name
-		t := d.machine(at, p.MachineType, &p.BootDisk, 100)
-		allArm = allArm && t.Arch == "arm64"
-		if !d.has(at+".maxSize") || d.bad[at+".maxSize"] {
-			p.MaxSize = p.Size
-		}
 		p.Labels = orEmpty(p.Labels)
-		p.Capacity.Model = cmp.Or(p.Capacity.Model, schema.ModelOnDemand)
 		d.Pools[name] = p
 	}
-	series := "n2"
-	if allArm {
-		series = "c4a"
+	if !d.onHosts {
+		d.defaultRanges()
+		d.defaultMachines()
 	}
-	if !d.has("head.machineType") {
-		d.Head.MachineType = series + "-standard-8"
-	}
-	if !d.has("login.machineType") {
-		d.Login.MachineType = series + "-standard-4"
-	}
-	head := d.machine("head", d.Head.MachineType, &d.Head.BootDisk, 50)
-	defaultDisk(&d.Head.StateDisk, head, 200)
-	d.machine("login", d.Login.MachineType, &d.Login.BootDisk, 50)
-	d.chooseImages()
 
 	d.Slurm.ExtraConf = trailingSpace.ReplaceAllString(d.Slurm.ExtraConf, "")
 	d.defaultPartitions()
@@ -59,10 +42,45 @@ func (d *draft) applyDefaults() {
 	}
 }
 
+func (d *draft) defaultMachines() {
+	d.Slurm.Version = cmp.Or(d.Slurm.Version, defaultSlurm)
+	allArm := len(d.Pools) > 0
+	for name, p := range d.Pools {
+		at := "pools." + name
+		t := d.machine(at, p.MachineType, &p.BootDisk, 100)
+		allArm = allArm && t.Arch == "arm64"
+		if !d.has(at+".maxSize") || d.bad[at+".maxSize"] {
+			p.MaxSize = p.Size
+		}
+		p.Capacity.Model = cmp.Or(p.Capacity.Model, schema.ModelOnDemand)
+		d.Pools[name] = p
+	}
+	series := "n2"
+	if allArm {
+		series = "c4a"
+	}
+	if !d.has("head.machineType") {
+		d.Head.MachineType = series + "-standard-8"
+	}
+	head := d.machine("head", d.Head.MachineType, &d.Head.BootDisk, 50)
+	defaultDisk(&d.Head.StateDisk, head, 200)
+	if d.onKubernetes() {
+		d.Login = schema.Login{}
+	} else {
+		if !d.has("login.machineType") {
+			d.Login.MachineType = series + "-standard-4"
+		}
+		d.machine("login", d.Login.MachineType, &d.Login.BootDisk, 50)
+	}
+	d.chooseImages()
+}
+
 var trailingSpace = regexp.MustCompile(`(?m)[ \t]+$`)
 
 func (d *draft) defaultPartitions() {
-	if len(d.Partitions) == 0 {
+	if d.onKubernetes() {
+		clear(d.Partitions)
+	} else if len(d.Partitions) == 0 {
 		d.Partitions["main"] = schema.Partition{Pools: sortedKeys(d.Pools)}
 	}
 	for name, p := range d.Partitions {

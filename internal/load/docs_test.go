@@ -15,12 +15,13 @@ import (
 )
 
 // marker parts a page: the prose above it is edited in place.
-const marker = "<!-- The rest is generated from schema/*.cue: UPDATE_DOCS=1 go test ./internal/load -run TestDocs -->\n"
+const marker = "<!-- The rest is generated: UPDATE_DOCS=1 go test ./internal/load -run TestDocs -->\n"
 
 func TestDocsAreCurrent(t *testing.T) {
 	for name, generated := range map[string]string{
 		"../../docs/configuration.md": fieldReference(t),
 		"../../docs/machine-types.md": catalogueReference(),
+		"../../docs/providers.md":     capabilityMatrix(),
 	} {
 		page, err := os.ReadFile(name)
 		if err != nil {

@@ -37,7 +37,7 @@ func evaluate(req request) (Config, error) {
 	var drafts []*draft
 	for _, name := range r.clusters {
 		isolate.Step(name)
-		d := &draft{reading: newReading(r.start(name), "cluster"), fleet: &f}
+		d := &draft{reading: newReading(r.start(name), "cluster"), fleet: &f, adopted: map[string]string{}}
 		d.Name, d.Fleet = name, f.Name
 		d.findings = slices.Clone(r.findings[name])
 		switch why := req.Stopped[name]; {
@@ -53,6 +53,7 @@ func evaluate(req request) (Config, error) {
 	isolate.Step("")
 	checkCollisions(drafts)
 	checkSharing(drafts)
+	checkSharedMachines(drafts)
 
 	config.Findings = tidy(append(config.Findings, common(drafts)...))
 	for _, d := range drafts {
@@ -90,6 +91,8 @@ type draft struct {
 	fleet *fleet
 	// withheld is set when a mistake in the fleet leaves the cluster incomplete.
 	withheld bool
+	// adopted holds the field that names each host or adopted instance.
+	adopted map[string]string
 }
 
 func (d *draft) load(r *repo, top *shape) {
@@ -101,6 +104,7 @@ func (d *draft) load(r *repo, top *shape) {
 	d.checkFleetUntouched(root)
 	value := root.LookupPath(cue.MakePath(cue.Str("cluster")))
 	if value.Exists() || !d.misspelt["cluster"] {
+		d.onHosts = value.LookupPath(cue.MakePath(cue.Str("hosts"))).Exists()
 		d.decode(value, top.fields["cluster"], &d.Cluster)
 	}
 	d.backstop(root)
@@ -108,8 +112,18 @@ func (d *draft) load(r *repo, top *shape) {
 	d.written = nil
 
 	d.applyDefaults()
-	d.checkMachines()
-	d.checkNetwork()
+	d.checkCapabilities()
+	d.checkScheduler()
+	d.checkPools()
+	if d.onHosts {
+		d.checkHosts()
+		// The other checks read it.
+		defer func() { d.GCP = nil }()
+	} else {
+		d.checkMachines()
+		d.checkAdoptions()
+		d.checkNetwork()
+	}
 	d.checkPartitions()
 	d.checkVolumes()
 	d.checkAccounts()

@@ -18,13 +18,19 @@ func (d *draft) chooseImages() {
 	for _, p := range d.Pools {
 		built = built || d.isRecipe(p.Image) || d.MachineTypes[p.MachineType].Plugin != ""
 	}
+	built = built && !d.onKubernetes()
 	for _, name := range sortedKeys(d.Pools) {
 		p := d.Pools[name]
 		p.Image, p.Software = d.image("pools."+name+".image", p.Image, p.MachineType, built)
+		if p.GPUDriver != nil && !d.has("pools."+name+".image") {
+			p.Image = ubuntu(d.MachineTypes[p.MachineType], "2404", p.GPUDriver.Version)
+		}
 		d.Pools[name] = p
 	}
 	d.Head.Image, d.Head.Software = d.image("head.image", d.Head.Image, d.Head.MachineType, built)
-	d.Login.Image, d.Login.Software = d.image("login.image", d.Login.Image, d.Login.MachineType, built)
+	if !d.onKubernetes() {
+		d.Login.Image, d.Login.Software = d.image("login.image", d.Login.Image, d.Login.MachineType, built)
+	}
 }
 
 func (d *draft) image(at, written, machineType string, built bool) (string, schema.Software) {

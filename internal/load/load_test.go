@@ -54,7 +54,7 @@ func TestExampleLoadsWithDefaults(t *testing.T) {
 	software, none := schema.Software{Recipe: "default", SlurmVersion: "25.11.4"}, map[string]string{}
 	types := schema.Catalogue()
 	want := schema.Fleet{Name: "research", Store: "gs://acme-muster", Clusters: []schema.Cluster{{
-		Name: "atlas", Fleet: "research", State: "running",
+		Name: "atlas", Fleet: "research", State: "running", Scheduler: "slurm",
 		GCP:     &schema.GCP{Project: "acme-ml", Zone: "us-central1-b", CIDR: "10.0.0.0/16", FabricCIDR: "10.240.0.0/12"},
 		Recipes: map[string]schema.Recipe{},
 		Builds: map[string]schema.Build{
@@ -318,6 +318,9 @@ func TestSchemaAndGoTypesHaveTheSameFields(t *testing.T) {
 	}
 	var compare func(path string, s *shape, typ reflect.Type, derived ...string)
 	compare = func(path string, s *shape, typ reflect.Type, derived ...string) {
+		if typ == reflect.TypeFor[schema.Host]() {
+			typ = reflect.TypeFor[string]() // A config gives only its address.
+		}
 		switch typ.Kind() {
 		case reflect.Pointer:
 			compare(path, s, typ.Elem())

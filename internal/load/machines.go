@@ -1,30 +1,29 @@
 package load
 
-import (
-	"strings"
+import "github.com/muster-hpc/muster/schema"
 
-	"github.com/muster-hpc/muster/schema"
-)
+// maxName is the longest name that Google gives a resource.
+const maxName = 63
 
-const (
-	// maxName is the longest name that Google gives a resource.
-	maxName = 63
-	// maxLabels leaves room, under Google's 64, for muster's own.
-	maxLabels = 56
-)
-
-func (d *draft) checkMachines() {
+// checkPools checks what holds of a pool wherever its machines come from.
+func (d *draft) checkPools() {
 	if len(d.Pools) == 0 && !d.unsure("pools") && !d.partial {
 		d.deny("pools", "is empty, and a cluster needs a pool; add one, with size: 0 if it should have no machines")
 	}
+	for name, p := range d.Pools {
+		if name == "head" || name == "login" {
+			d.deny("pools."+name, "the name %s is kept for the cluster's own %s machine; rename the pool", name, name)
+		}
+		d.checkPoolLabels("pools."+name+".labels", p.Labels)
+	}
+}
+
+func (d *draft) checkMachines() {
 	d.checkReplicas("head.bootDisk", d.Head.BootDisk)
 	d.checkReplicas("head.stateDisk", d.Head.StateDisk)
 	d.checkReplicas("login.bootDisk", d.Login.BootDisk)
 	for name, p := range d.Pools {
 		at := "pools." + name
-		if name == "head" || name == "login" {
-			d.deny(at, "the name %s is kept for the cluster's own %s machine; rename the pool", name, name)
-		}
 		if last := d.MachineName(name, p.MaxSize); len(last) > maxName {
 			d.deny(at, "the machine name %s has %d characters, and Google allows %d; shorten the pool's name", last, len(last), maxName)
 		}
@@ -35,13 +34,8 @@ func (d *draft) checkMachines() {
 		d.checkCommitment(at+".commitment", p)
 		d.Pools[name] = p
 		d.checkReplicas(at+".bootDisk", p.BootDisk)
-		if len(p.Labels) > maxLabels {
-			d.deny(at+".labels", "%d labels leave no room for muster's own under Google's limit; keep to %d", len(p.Labels), maxLabels)
-		}
-		for key := range p.Labels {
-			if strings.HasPrefix(key, "muster-") || strings.HasPrefix(key, "goog-") {
-				d.deny(at+".labels."+key, "labels that start with muster- or goog- are reserved; choose another key")
-			}
+		if p.Subnet != "" && d.GCP.Network == "" && !d.unsure("gcp.network") && !d.partial {
+			d.deny(at+".subnet", "needs the network that holds it; set gcp.network too")
 		}
 	}
 }
@@ -81,7 +75,7 @@ func checkCollisions(drafts []*draft) {
 					kind, name, b.path, b.Name, b.at(b.path))
 			}
 		}
-		take("machine", d.LoginName(), "login")
+		take("machine", d.MachineName("login", 1), "login")
 		take("volume", d.Name+"-state", "head.stateDisk")
 		for _, name := range sortedKeys(d.Pools) {
 			take("machine", d.MachineName(name, 1), "pools."+name)

@@ -64,7 +64,9 @@ func (d *draft) checkSubnet() netip.Prefix {
 	// Google keeps four addresses of a subnet, and the head and login take two.
 	needed := 4 + 2
 	for _, p := range d.Pools {
-		needed += max(p.Size, p.MaxSize)
+		if p.Subnet == "" {
+			needed += max(p.Size, p.MaxSize)
+		}
 	}
 	if bits := subnet.Bits(); subnet.IsValid() && needed > 1<<(32-bits) {
 		for bits > 0 && needed > 1<<(32-bits) {

@@ -48,7 +48,7 @@ func (d *draft) checkPartitions() {
 		d.checkTimeLimit(at+".maxTime", &p.MaxTime)
 		d.Partitions[name] = p
 	}
-	if !sure {
+	if !sure || d.onKubernetes() {
 		return
 	}
 	if firstDefault == "" {

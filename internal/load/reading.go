@@ -24,11 +24,15 @@ type reading struct {
 	// partial is set when some of the CUE could not be evaluated. Whatever
 	// seems to be missing may be there, so only what is present is judged.
 	partial bool
+	// onHosts is set for a cluster of existing hosts, which needs other fields.
+	onHosts bool
 
 	// unknown marks the fields that the schema lacks, and disallowed holds what
 	// the team's own definitions say of such fields, which is the same again.
 	unknown    map[string]bool
 	disallowed []plan.Finding
+	// refusedKeys marks the entries of maps whose names have been reported.
+	refusedKeys map[string]bool
 
 	written map[string][]mention
 	// undeclared lists the names, and absent the imports, that are stood in for.
@@ -40,7 +44,7 @@ type reading struct {
 func newReading(start Position, top string) *reading {
 	return &reading{
 		top: top, positions: map[string]Position{"": start},
-		blocks: map[string]bool{}, bad: map[string]bool{}, misspelt: map[string]bool{}, unknown: map[string]bool{},
+		blocks: map[string]bool{}, bad: map[string]bool{}, misspelt: map[string]bool{}, unknown: map[string]bool{}, refusedKeys: map[string]bool{},
 	}
 }
 

@@ -89,7 +89,7 @@ func (r *reading) readFields(path string, v cue.Value, s *shape, broken bool) an
 		case s.key != nil && !s.key.allows(name):
 			r.report(plan.Deny, r.locate(child, value).Position, path, "%s cannot be a name here; %s", quote(name),
 				suggest(name, s.key.choices, "use "+s.key.want))
-			if len(name) > 100 || looksPrivate(name) {
+			if r.refusedKeys[child] = true; len(name) > 100 || looksPrivate(name) {
 				continue
 			}
 			inner = s.element
@@ -121,7 +121,7 @@ func (r *reading) readFields(path string, v cue.Value, s *shape, broken bool) an
 
 func (r *reading) checkNeeded(path string, s *shape, present map[string]bool) {
 	for _, name := range s.needed {
-		if present[name] {
+		if present[name] || r.onHosts && cloudsOwn(join(path, name)) {
 			continue
 		}
 		r.bad[join(path, name)] = true
@@ -210,7 +210,9 @@ var decimal = regexp.MustCompile(`^[0-9]+\.[0-9]+$`)
 
 // isKey reports whether a path leads to where a private key, a password or a
 // token may have been put by mistake. Such values are never shown.
-func isKey(path string) bool { return containsAny(path, "sshKeys", ".secrets", "remoteWrite") }
+func isKey(path string) bool {
+	return containsAny(path, "sshKeys", ".secrets", "remoteWrite", "kubeconfig")
+}
 
 func show(v cue.Value, secret bool) string {
 	switch v.Kind() {

@@ -18,8 +18,12 @@ import (
 // A Session is one login.
 type Session struct {
 	Host, User string
-	// HostKey is the only key that the host may present.
+	// HostKey is the only key that the host may present. If it is empty, the host
+	// is reached and checked as ssh's config says, with no Proxy.
 	HostKey string
+	// Config and Port are as in Client and Target, and only for such a host.
+	Config string
+	Port   int
 	// Identity is the private key's file. If it is empty, ssh chooses.
 	Identity string
 	// Proxy is the program, with its arguments, that carries the connection.
@@ -31,6 +35,9 @@ type Session struct {
 
 // Run runs ssh until it ends.
 func (s Session) Run(ctx context.Context, stdin io.Reader, stdout, stderr io.Writer) error {
+	if s.HostKey == "" {
+		return run(ctx, s.login(Target{User: s.User, Port: s.Port}.arguments(s.Config)), stdin, stdout, stderr)
+	}
 	// The key comes from a machine, so it is written out afresh, as one line.
 	key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(s.HostKey))
 	if err != nil {
@@ -45,29 +52,34 @@ func (s Session) Run(ctx context.Context, stdin io.Reader, stdout, stderr io.Wri
 	if err := errors.Join(err, knownHosts.Close()); err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "ssh", s.arguments(knownHosts.Name())...)
+	return run(ctx, s.arguments(knownHosts.Name()), stdin, stdout, stderr)
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) error {
+	cmd := exec.CommandContext(ctx, "ssh", args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, stderr
 	// Unlike a kill, this lets ssh put the terminal back as it was.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	if err = cmd.Run(); errors.Is(err, exec.ErrNotFound) {
-		return errors.New("ssh is not on PATH; install OpenSSH's client")
-	}
-	return err
+	return notInstalled(cmd.Run())
 }
 
 func (s Session) arguments(knownHosts string) []string {
 	proxy := make([]string, len(s.Proxy))
 	for i, word := range s.Proxy {
-		proxy[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		proxy[i] = quote(word)
 	}
 	// ssh expands % in both of these.
 	literal := strings.NewReplacer("%", "%%")
-	args := []string{
+	return s.login([]string{
 		"-o", "ProxyCommand=" + literal.Replace(strings.Join(proxy, " ")),
 		"-o", `UserKnownHostsFile="` + literal.Replace(knownHosts) + `"`,
 		"-o", "HostKeyAlias=" + s.Host, "-o", "StrictHostKeyChecking=yes", "-o", "UpdateHostKeys=no",
 		"-l", s.User,
-	}
+	})
+}
+
+// login adds the rest of ssh's arguments to those that say how to reach the host.
+func (s Session) login(args []string) []string {
 	if s.Identity != "" {
 		args = append(args, "-i", s.Identity, "-o", "IdentitiesOnly=yes")
 	}

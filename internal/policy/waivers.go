@@ -21,7 +21,7 @@ const waiverRule = "waiver"
 var ownChecks = []string{
 	"layout", "syntax", "schema", "limits", "merge-conflict", waiverRule,
 	"cluster-moved", "cluster-removed", "cluster-renamed", "cluster-terminated", "fleet-renamed", "id-changed", "loop-owned",
-	"name-taken", "not-found", "cannot-share", "pool-renamed", "rollback", "volume-renamed", "volume-replaced",
+	"name-taken", "not-found", "cannot-adopt", "scheduler-changed", "cannot-share", "pool-renamed", "rollback", "volume-renamed", "volume-replaced",
 }
 
 // waive turns the denials that waivers cover into warnings.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/gcs"
 	"github.com/muster-hpc/muster/internal/objstore"
+	"github.com/muster-hpc/muster/internal/router"
 	"github.com/muster-hpc/muster/internal/source"
-	"github.com/muster-hpc/muster/providers/gcp"
 	"github.com/muster-hpc/muster/reconcile"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -75,8 +75,7 @@ func (req Request) plan(ctx context.Context, src *source.Source) (plan.Plan, err
 		target.Precedes = nil
 	}
 	if req.Offline {
-		// Only the provider's pure half is used, which needs no client.
-		return (&reconcile.Reconciler{Provider: &gcp.Provider{}}).PlanOffline(ctx, target)
+		return (&reconcile.Reconciler{Provider: router.Offline()}).PlanOffline(ctx, target)
 	}
 	connected, err := req.Connect(ctx, src)
 	if err != nil {

@@ -78,9 +78,9 @@ func (s suite) observe(cluster schema.Cluster) providers.Inventory {
 	return inventory
 }
 
-// wanted gives each pool one machine.
+// wanted gives each pool one machine, unless it has only those that it names.
 func (s suite) wanted(inventory providers.Inventory) []plan.Resource {
-	resources := s.provider.Expand(s.cluster, inventory)
+	resources := slices.DeleteFunc(s.provider.Expand(s.cluster, inventory), func(r plan.Resource) bool { return r.Adopted && r.Name == "" })
 	for i, r := range resources {
 		if r.Kind == plan.Machine && r.Name == "" {
 			resources[i].Name = s.cluster.MachineName(r.Pool, 1)

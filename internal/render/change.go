@@ -41,6 +41,8 @@ func effectOf(c plan.Change) string {
 		return "the controller is away meanwhile, and jobs run on"
 	case c.Remedy != "" && c.Disruption == plan.Restart:
 		return "closed to new jobs until it is back and has passed its checks"
+	case adoptedDeed(c) != "" && c.Action != plan.Create:
+		return "closed to new jobs, and left alone until its jobs have ended"
 	case c.Kind == plan.Machine && c.Disruption == plan.Release && c.Actual != nil && c.Actual.Fields["capacity.reservation"] != "":
 		return "given back to its reservation"
 	}

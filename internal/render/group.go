@@ -32,7 +32,7 @@ func groups(changes []plan.Change) []*group {
 	index, waits := map[string]*group{}, map[[3]string]*wait{}
 	for _, c := range changes {
 		c.Fields = sharedFields(c)
-		key := fmt.Sprint(c.Kind, c.Action, c.Cause, c.Remedy, c.Disruption, c.Existing, effectOf(c), ungranted(c), c.Fields, cmp.Or(c.Pool, "="+c.Name))
+		key := fmt.Sprint(c.Kind, c.Action, c.Cause, c.Remedy, c.Disruption, c.Existing, effectOf(c), ungranted(c), adoptedDeed(c), c.Fields, cmp.Or(c.Pool, "="+c.Name))
 		g := index[key]
 		if g == nil {
 			g = &group{Change: c}
@@ -58,6 +58,8 @@ func (g *group) deed(names []string) string {
 		return "be granted " + g.part(names)
 	case restarts(g.Change):
 		return "restart " + g.part(names)
+	case adoptedDeed(g.Change) != "":
+		return adoptedDeed(g.Change) + " " + g.part(names)
 	case g.Kind == plan.Task:
 		return "have the head " + g.Name
 	case g.Kind == plan.Lifecycle && len(g.Fields) == 1:
@@ -68,6 +70,15 @@ func (g *group) deed(names []string) string {
 		return fmt.Sprintf("%s the records and history of cluster %s", g.Action, g.Name)
 	}
 	return fmt.Sprintf("%s %s", g.Action, g.part(names))
+}
+
+// adoptedDeed words a change to a machine that muster did not make, if that neither
+// makes nor deletes it.
+func adoptedDeed(c plan.Change) string {
+	if r := cmp.Or(c.Actual, c.Desired); r == nil || !r.Adopted || r.Aliases["afterwards"] == "deleted" {
+		return ""
+	}
+	return map[plan.Action]string{plan.Create: "take in", plan.Replace: "set up again", plan.Delete: "release"}[c.Action]
 }
 
 // ungranted reports whether a change only waits for a machine that is queued.

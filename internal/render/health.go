@@ -11,7 +11,7 @@ import (
 
 // remedyNouns names what a node is to get.
 var remedyNouns = map[plan.Remedy]string{
-	plan.ResetGPU: "GPU reset", plan.Reboot: "reboot", plan.ReportHost: "host repair", plan.ReplaceMachine: "new machine", plan.Maintain: "maintenance",
+	plan.ResetGPU: "GPU reset", plan.Reboot: "reboot", plan.ReportHost: "host repair", plan.ReplaceMachine: "new machine", plan.Maintain: "maintenance", plan.Quarantine: "quarantine",
 }
 
 func remedyNoun(remedy plan.Remedy) string { return cmp.Or(remedyNouns[remedy], string(remedy)) }

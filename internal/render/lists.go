@@ -28,10 +28,10 @@ func (p Printer) Nodes(c plan.ClusterStatus, reservations []plan.Reservation, un
 			color = red
 		}
 		rows = append(rows, tableRow{color, slices.Concat(
-			[]string{n.Name, n.Pool, n.MachineType, state, gpus, jobs}, healthCells(n), []string{n.Address, n.ExternalAddress, clip(restraint(n), maxName)},
+			[]string{n.Name, n.Hostname, n.Role, n.Pool, n.MachineType, state, gpus, jobs}, healthCells(n), []string{n.Address, n.ExternalAddress, clip(restraint(n), maxName)},
 		)})
 	}
-	p.table("", []string{"NAME", "POOL", "TYPE", "STATE", "GPUS", "JOBS", "HEALTH", "LAST XID", "REMEDY", "MAINTENANCE", "ADDRESS", "EXTERNAL", "NOTE"}, rows)
+	p.table("", []string{"NAME", "HOSTNAME", "ROLE", "POOL", "TYPE", "STATE", "GPUS", "JOBS", "HEALTH", "LAST XID", "REMEDY", "MAINTENANCE", "ADDRESS", "EXTERNAL", "NOTE"}, rows)
 	p.nodeProblems(c.Nodes, unknown == "")
 	p.reservationMaintenance(c.Name, reservations)
 	if unknown != "" {
@@ -75,6 +75,28 @@ func share(used, all int) string {
 		return ""
 	}
 	return fmt.Sprintf("%d/%d", used, all)
+}
+
+// Pools prints a cluster's pools. unknown, if set, says why their nodes are not known.
+func (p Printer) Pools(c plan.ClusterStatus, unknown string) {
+	if len(c.Pools) == 0 {
+		p.line(plain, "Cluster %s is %s, and has no pools.", c.Name, c.Phase)
+		return
+	}
+	var rows []tableRow
+	for _, pool := range c.Pools {
+		color := yellow
+		if pool.Phase == plan.PhaseRunning {
+			color = plain
+		}
+		rows = append(rows, tableRow{color, []string{
+			pool.Name, string(pool.Phase), pool.MachineType, fmt.Sprint(pool.Size), fmt.Sprint(pool.Machines), fmt.Sprint(pool.Ready), share(pool.GPUsUsed, pool.GPUs), pool.Waiting,
+		}})
+	}
+	p.table("", []string{"NAME", "PHASE", "TYPE", "SIZE", "MACHINES", "READY", "GPUS", "WAITING"}, rows)
+	if unknown != "" {
+		p.line(yellow, "%s", unknown)
+	}
 }
 
 // Partitions prints a cluster's queues. unknown, if set, says why they are not known.

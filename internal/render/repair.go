@@ -8,7 +8,7 @@ import (
 
 // remedyDeeds go before the machines that get a remedy.
 var remedyDeeds = map[plan.Remedy]string{
-	plan.ResetGPU: "reset the GPUs of", plan.Reboot: "reboot", plan.ReportHost: "report as faulty the host of",
+	plan.Quarantine: "quarantine", plan.ResetGPU: "reset the GPUs of", plan.Reboot: "reboot", plan.ReportHost: "report as faulty the host of",
 	plan.ReplaceMachine: "replace", plan.Maintain: "start the maintenance of",
 }
 

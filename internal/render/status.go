@@ -62,6 +62,8 @@ func (p Printer) clusterStatus(c plan.ClusterStatus) {
 	}
 	if c.Jobs != nil {
 		p.row(plain, "scheduler", "%s, with %s running and %d pending", c.Scheduler, count(c.Jobs.Running, "job"), c.Jobs.Pending)
+	}
+	if c.Jobs != nil && len(c.Partitions) > 0 {
 		p.row(plain, "partitions", "%s", strings.Join(c.Partitions, ", "))
 	}
 	ended := c.Phase == plan.PhaseTerminating || c.Phase == plan.PhaseTerminated || c.Phase == plan.PhaseFailed

@@ -24,6 +24,7 @@ import (
 	"github.com/muster-hpc/muster/internal/sandbox/hollow"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
 	"github.com/muster-hpc/muster/internal/sandbox/metal"
+	"github.com/muster-hpc/muster/internal/sandbox/programs"
 )
 
 // The kinds of machine.
@@ -132,7 +133,7 @@ func (s settings) start(witness capture.Witness, recorded func() error) (_ *Serv
 	if err != nil {
 		return nil, err
 	}
-	server := &http.Server{Handler: loopbackOnly(withJobs(handler, runner)), ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: withProxy(handler, loopbackOnly(withJobs(handler, runner))), ReadHeaderTimeout: time.Minute}
 	closers = append(closers, handler, server)
 	go func() { _ = server.Serve(listener) }()
 	return &Server{URL: r.url(), Machines: s.Machines, close: closeAll}, nil
@@ -145,7 +146,8 @@ type runner interface {
 
 func (s settings) runner(hold *os.File) (runner, error) {
 	if s.Machines == Real {
-		return metal.New(metal.Options{Programs: s.Programs, Root: s.Root, Hold: hold})
+		extras, _ := programs.KubernetesDirs() // With no cache, there are none.
+		return metal.New(metal.Options{Programs: s.Programs, Extras: extras, Root: s.Root, Hold: hold})
 	}
 	r := hollow.New()
 	if s.Instant {
@@ -162,6 +164,18 @@ func withJobs(api http.Handler, r runner) http.Handler {
 			jobs.ServeHTTP(w, req)
 		} else {
 			api.ServeHTTP(w, req)
+		}
+	})
+}
+
+// withProxy lets a client such as kubectl use the server as its HTTP proxy to a
+// machine. No web page can send that method.
+func withProxy(c *cloud.Cloud, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodConnect {
+			c.Proxy(w, r)
+		} else {
+			next.ServeHTTP(w, r)
 		}
 	})
 }

@@ -140,7 +140,9 @@ func (r *revision) aim(ctx context.Context, only []string) error {
 		// the store is lost only the earlier commit says where.
 		r.target = r.newest.Target(only)
 		for _, c := range r.good.Fleet().Clusters {
-			r.target.Places = append(r.target.Places, *c.GCP)
+			if c.GCP != nil {
+				r.target.Places = append(r.target.Places, *c.GCP)
+			}
 		}
 	case r.good != nil:
 		r.target = r.newest.TargetUnder(r.good)

@@ -109,7 +109,7 @@ func (s Store) record(ctx context.Context, key string) (*Record, error) {
 	if err == nil && key != recordKey(record.Accepted.Spec.Name) {
 		err = errors.New("it is not this cluster's record")
 	}
-	if err == nil && (record.Accepted.Spec.GCP == nil || record.Applied != nil && record.Applied.Spec.GCP == nil) {
+	if err == nil && (record.Accepted.Spec.Place() == "" || record.Applied != nil && record.Applied.Spec.Place() == "") {
 		err = errors.New("it does not say where the cluster is")
 	}
 	switch {

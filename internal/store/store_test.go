@@ -12,7 +12,7 @@ import (
 
 func TestAStaleRecordIsNotSaved(t *testing.T) {
 	s := Store{Objects: objstore.Dir(t.TempDir())}
-	record := &Record{Creator: "first", Accepted: Revision{Spec: schema.Cluster{Name: "lab", GCP: &schema.GCP{}}}}
+	record := &Record{Creator: "first", Accepted: Revision{Spec: schema.Cluster{Name: "lab", GCP: &schema.GCP{Project: "acme-ml"}}}}
 	if err := s.Save(t.Context(), record); err != nil {
 		t.Fatal(err)
 	}

@@ -19,6 +19,10 @@ type Closure struct {
 	// Evict ends the machine's jobs, requeueing those that allow it. Only a
 	// person's force or drain deadline sets it.
 	Evict bool `json:"evict,omitempty"`
+	// Vacate moves the machine's Movable jobs elsewhere, as far as their own budgets
+	// allow, and ends no other. The planner sets it when only those are left and the
+	// pool's budget allows, since a rollout closes every old node at once.
+	Vacate bool `json:"vacate,omitempty"`
 	// Reset is the ID of a Fault for which the machine is to reset its GPUs, once.
 	// It is set only when the machine is empty.
 	Reset string `json:"reset,omitempty"`
@@ -70,6 +74,9 @@ const (
 	// TaskCordon drains nodes as a person would. It keeps the reason of a node
 	// that a person has drained already.
 	TaskCordon TaskVerb = "cordon"
+	// TaskDrain is TaskCordon that then, until the nodes are uncordoned, moves their
+	// Movable jobs elsewhere.
+	TaskDrain TaskVerb = "drain"
 	// TaskEvict is TaskCordon that then ends the nodes' jobs, requeueing those
 	// that allow it.
 	TaskEvict TaskVerb = "evict"

@@ -64,6 +64,11 @@ type Orders struct {
 	// Features holds the labels of single nodes, in place of their pool's.
 	Features map[string][]string `json:"features,omitempty"`
 
+	// Kubernetes is nil for a cluster that runs Slurm. With it, Labels holds those
+	// of single nodes, besides their pool's, and there are no Features or Partitions.
+	Kubernetes *Kubernetes                  `json:"kubernetes,omitempty"`
+	Labels     map[string]map[string]string `json:"labels,omitempty"`
+
 	// Tasks are in the order in which they are to be done.
 	Tasks []Task `json:"tasks,omitempty"`
 	// Ledger holds the planner's notes, which must change together with the
@@ -98,8 +103,14 @@ type Member struct {
 	InstanceID string `json:"instanceId"`
 	Address    string `json:"address"`
 	Role       Role   `json:"role"`
-	// Pool is set for workers only.
+	// Pool is set for a machine that runs jobs. On existing hosts the head may, and
+	// a Closure then means both things.
 	Pool string `json:"pool,omitempty"`
+	// Login is set on a head that is the login node too.
+	Login bool `json:"login,omitempty"`
+	// Adopted is set on a machine that muster did not make. Its name is its own,
+	// and its pool's MaxSize does not count it.
+	Adopted bool `json:"adopted,omitempty"`
 	// MachineType differs from the pool's while a replacement is outstanding.
 	MachineType string `json:"machineType"`
 	// Topology is where a worker is, outermost first: the cloud's names for its
@@ -109,14 +120,19 @@ type Member struct {
 	Close Closure `json:"close,omitzero"`
 }
 
+// Works reports whether the member runs jobs.
+func (m Member) Works() bool { return m.Role == RoleWorker || m.Pool != "" }
+
 // Equal reports whether two members are the same.
 func (m Member) Equal(o Member) bool {
 	return m.Name == o.Name && m.InstanceID == o.InstanceID && m.Address == o.Address && m.Role == o.Role && m.Pool == o.Pool &&
+		m.Login == o.Login && m.Adopted == o.Adopted &&
 		m.MachineType == o.MachineType && slices.Equal(m.Topology, o.Topology) && m.Close == o.Close
 }
 
 // A Pool tells the head which nodes to expect: CLUSTER-POOL-001 and up. The
-// head declares at least MaxSize of them, and adds headroom of its own.
+// head declares at least MaxSize of them, and adds headroom of its own. A pool
+// with no MachineType has only adopted members.
 type Pool struct {
 	MachineType string `json:"machineType"`
 	MaxSize     int    `json:"maxSize"`
@@ -130,6 +146,9 @@ type Pool struct {
 	Plugin string `json:"plugin,omitempty"`
 	// Elastic asks the head to report the pool's Demand.
 	Elastic bool `json:"elastic,omitempty"`
+	// Labels, and Taints by key, are for Kubernetes.
+	Labels map[string]string `json:"labels,omitempty"`
+	Taints map[string]Taint  `json:"taints,omitempty"`
 }
 
 // Hardware is what the scheduler may hand out on one machine.

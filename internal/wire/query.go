@@ -80,17 +80,25 @@ const (
 	LogWorker     = "slurmd"
 	LogAgent      = "agent"
 	LogLifecycle  = "lifecycle"
+	LogSetup      = "setup"
+	LogKubelet    = "kubelet"
+	LogRuntime    = "containerd"
 )
 
 // Logs returns the logs that a machine keeps, the most wanted first.
-func (r Role) Logs() []string {
-	switch r {
-	case RoleHead:
-		return []string{LogController, LogAccounting, LogAgent, LogLifecycle}
-	case RoleWorker:
-		return []string{LogWorker, LogAgent, LogLifecycle}
+func (m Member) Logs(kubernetes bool) (logs []string) {
+	if m.Role == RoleHead && !kubernetes {
+		logs = append(logs, LogController, LogAccounting)
 	}
-	return []string{LogAgent, LogLifecycle}
+	if m.Works() && kubernetes {
+		logs = append(logs, LogKubelet, LogRuntime)
+	} else if m.Works() {
+		logs = append(logs, LogWorker)
+	}
+	if logs = append(logs, LogAgent, LogLifecycle); m.Adopted {
+		logs = append(logs, LogSetup)
+	}
+	return logs
 }
 
 // The bounds of one part.
@@ -108,9 +116,9 @@ type LogQuery struct {
 	Tail int `json:"tail"`
 }
 
-// Check returns an error unless a machine of that role keeps the log.
-func (q LogQuery) Check(role Role) error {
-	if logs := role.Logs(); !slices.Contains(logs, q.Log) {
+// Check returns an error unless the log is one of those.
+func (q LogQuery) Check(logs []string) error {
+	if !slices.Contains(logs, q.Log) {
 		return fmt.Errorf("%s keeps no log %q; choose one of %s", q.Node, q.Log, strings.Join(logs, ", "))
 	}
 	return nil

@@ -38,6 +38,9 @@ type Report struct {
 	// that wait only for nodes could use. Each job counts for one pool.
 	Demand map[string]int `json:"demand,omitempty"`
 	Tasks  []TaskResult   `json:"tasks,omitempty"`
+	// Registered counts the nodes that the head has put in a scheduler that will
+	// outlast it, and so must take out again before it goes.
+	Registered int `json:"registered,omitempty"`
 	// MetricsProblem says why Prometheus or an exporter is failing. It holds nothing up.
 	MetricsProblem string `json:"metricsProblem,omitempty"`
 }
@@ -54,6 +57,8 @@ type Problem struct {
 // A Node is one machine as its agent and the scheduler see it.
 type Node struct {
 	Name string `json:"name"`
+	// Hostname is the scheduler's name for it, if that is not Name.
+	Hostname string `json:"hostname,omitempty"`
 	// InstanceID is that of the machine that enrolled, or empty.
 	InstanceID string `json:"instanceId,omitempty"`
 	// Generation names the orders whose users, keys, mounts and agent are in
@@ -102,7 +107,9 @@ type PartitionState struct {
 	Pools []string `json:"pools,omitempty"`
 }
 
-// A Job is one entry of the scheduler's queue.
+// A Job is one entry of the scheduler's queue. On Kubernetes it is a pod that is no
+// DaemonSet's: ID is NAMESPACE/POD, User the namespace, Name the workload, such as
+// "job/train", and Partition the pool.
 type Job struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
@@ -127,6 +134,12 @@ type Job struct {
 	Devices map[string][]int `json:"devices,omitempty"`
 	// From is the machine whose process an interactive job would die with.
 	From string `json:"from,omitempty"`
+	// Movable is set on one that its controller starts elsewhere if it is evicted,
+	// so that a Closure's Vacate loses no work. Blocker says what refuses that.
+	Movable bool   `json:"movable,omitempty"`
+	Blocker string `json:"blocker,omitempty"`
+	// Selects holds the keys of the node labels that it requires.
+	Selects []string `json:"selects,omitempty"`
 	// ExitCode is set for a finished job.
 	ExitCode *int `json:"exitCode,omitempty"`
 }

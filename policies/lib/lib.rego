@@ -6,14 +6,25 @@ package muster.builtin.lib
 # stand in the way of terminating it. A missing state counts as running.
 terminated if input.cluster.state == "terminated"
 
+# Nor do existing hosts, which have no machine type.
+makes_machines if {
+	not terminated
+	not input.cluster.hosts
+}
+
+# A Kubernetes cluster has no login node.
+roles := ["head"] if input.cluster.kubernetes
+
+else := ["head", "login"]
+
 # Every entry that describes machines, by its path below the cluster.
 specs[role] := input.cluster[role] if {
-	not terminated
-	some role in ["head", "login"]
+	makes_machines
+	some role in roles
 }
 
 specs[concat(".", ["pools", name])] := pool if {
-	not terminated
+	makes_machines
 	some name, pool in input.cluster.pools
 }
 

@@ -17,7 +17,9 @@ const externalField = "externalIP"
 // expandAddresses returns the addresses that outlive the head and the login node.
 func (e expansion) expandAddresses() (resources []plan.Resource) {
 	for _, machine := range []string{e.HeadName(), e.LoginName()} {
-		resources = append(resources, plan.Resource{Ref: e.address(machine), Native: addressRecipe{site: e.site}, Needs: []plan.Ref{e.subnet()}})
+		if machine != "" {
+			resources = append(resources, plan.Resource{Ref: e.address(machine), Native: addressRecipe{site: e.site}, Needs: []plan.Ref{e.subnet()}})
+		}
 	}
 	if e.Login.ExternalIP != nil {
 		resources = append(resources, e.expandExternal())

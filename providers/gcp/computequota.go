@@ -106,7 +106,10 @@ func (s *survey) computeQuotaKeys() []plan.QuotaKey {
 		if c.Login.ExternalIP != nil {
 			uses = append(uses, s.computeUse(region, "STATIC_ADDRESSES", 1))
 		}
-		disks := []schema.Disk{c.Head.BootDisk, c.Head.StateDisk, c.Login.BootDisk}
+		disks := []schema.Disk{c.Head.BootDisk, c.Head.StateDisk}
+		if c.LoginName() != "" {
+			disks = append(disks, c.Login.BootDisk)
+		}
 		uses = slices.Concat(uses, s.gpuUses(region, c.MachineTypes[c.Head.MachineType], schema.ModelOnDemand),
 			s.gpuUses(region, c.MachineTypes[c.Login.MachineType], schema.ModelOnDemand))
 		for _, pool := range c.Pools {

@@ -19,9 +19,9 @@ import (
 
 // A Check is one thing that must be so before muster can manage a fleet.
 type Check struct {
-	// Name is "credentials", "apis", "permissions" or "store".
+	// Name is "credentials", "apis", "permissions", "store" or "hosts".
 	Name string `json:"name"`
-	// Subject is a project or a store.
+	// Subject is a project, a store or a cluster.
 	Subject string `json:"subject"`
 	// OK is false too when it could not be checked.
 	OK      bool   `json:"ok"`

@@ -163,7 +163,7 @@ func (s site) primaryFabric() (mtu int, dualStack bool) {
 
 // interfaces returns a machine's, in order.
 func (r machineRecipe) interfaces() []*computepb.NetworkInterface {
-	first := &computepb.NetworkInterface{Subnetwork: new(link(r.subnet(), "subnetworks"))}
+	first := &computepb.NetworkInterface{Subnetwork: new(link(r.poolSubnet(r.shape), "subnetworks"))}
 	if fabric := r.MachineTypes[r.shape.MachineType].Fabric; fabric != nil {
 		if first.NicType = &fabric.NICType; fabric.DualStack && r.dualStack {
 			first.StackType = new(dualStackType)

@@ -23,7 +23,7 @@ var lustrePorts = []string{"tcp:988", "tcp:6988"}
 
 func (e expansion) expandFirewalls() []plan.Resource {
 	resources := []plan.Resource{
-		e.firewall(e.internal(), "", schema.FirewallRule{From: append(e.volumeRanges(), e.cidr()), Allow: []string{"all"}, To: "all"}),
+		e.firewall(e.internal(), "", schema.FirewallRule{From: slices.Concat(e.volumeRanges(), e.poolRanges(), []string{e.cidr()}), Allow: []string{"all"}, To: "all"}),
 		e.firewall(e.global(plan.Firewall, e.Name+"-ssh"), "", schema.FirewallRule{
 			From: slices.AppendSeq([]string{iapRange}, maps.Values(e.SSH.From)), Allow: []string{"tcp:22"}, To: "all",
 		}),

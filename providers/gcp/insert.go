@@ -157,6 +157,9 @@ func (r machineRecipe) properties(desired *plan.Resource) *computepb.InstancePro
 	if r.GCP.OSLogin {
 		words = append(words, osLoginField+"=true")
 	}
+	if r.shape.Subnet != "" {
+		words = append(words, subnetField+"="+r.shape.Subnet)
+	}
 	properties := &computepb.InstanceProperties{
 		MachineType: &r.shape.MachineType, Description: new(r.description(words...)),
 		Labels: relabel(marks, r.shape.Labels), Metadata: r.metadata(desired.Agent), Tags: &computepb.Tags{Items: networkTags(r.Name, r.role)},
@@ -179,16 +182,28 @@ func (r machineRecipe) properties(desired *plan.Resource) *computepb.InstancePro
 }
 
 func (r machineRecipe) metadata(agent string) *computepb.Metadata {
+	values := r.agentMetadata(agent)
+	// The project's keys let nobody in. gcloud compute ssh sees that, and puts
+	// its key on the one machine instead.
+	values["enable-oslogin"], values["block-project-ssh-keys"] = strings.ToUpper(strconv.FormatBool(r.GCP.OSLogin)), "TRUE"
+	return metadataFrom(values)
+}
+
+// agentMetadata starts the agent, and tells it where it belongs.
+func (r machineRecipe) agentMetadata(agent string) map[string]string {
 	values := map[string]string{
-		"startup-script": startupScript,
-		// The project's keys let nobody in. gcloud compute ssh sees that, and puts
-		// its key on the one machine instead.
-		"enable-oslogin": strings.ToUpper(strconv.FormatBool(r.GCP.OSLogin)), "block-project-ssh-keys": "TRUE",
-		wire.MetaCluster: r.Name, wire.MetaRole: string(r.role), wire.MetaHead: r.headAddress, wire.MetaAgent: agent,
+		startupKey: startupScript, wire.MetaCluster: r.Name, wire.MetaRole: string(r.role), wire.MetaHead: r.headAddress, wire.MetaAgent: agent,
 	}
 	if r.role == wire.RoleHead {
 		values[wire.MetaMailbox] = r.bucket()
 	}
+	if r.Kubernetes != nil {
+		values[wire.MetaScheduler] = schema.SchedulerKubernetes
+	}
+	return values
+}
+
+func metadataFrom(values map[string]string) *computepb.Metadata {
 	metadata := &computepb.Metadata{}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		metadata.Items = append(metadata.Items, &computepb.Items{Key: &key, Value: new(values[key])})

@@ -26,7 +26,8 @@ const (
 	accountField = "nodeServiceAccount"
 )
 
-// expandMachines returns the head, the login node, and a template for each pool.
+// expandMachines returns the head, the login node, and for each pool a template and
+// the instances that it adopts.
 func (e expansion) expandMachines() []plan.Resource {
 	service := func(role wire.Role, name, machineType, image string, disk schema.Disk) plan.Resource {
 		r := e.machine(role, "", schema.Pool{
@@ -37,11 +38,14 @@ func (e expansion) expandMachines() []plan.Resource {
 	}
 	head := service(wire.RoleHead, e.HeadName(), e.Head.MachineType, e.Head.Image, e.Head.BootDisk)
 	head.Needs = append(head.Needs, e.stateDisk(), e.access())
-	login := service(wire.RoleLogin, e.LoginName(), e.Login.MachineType, e.Login.Image, e.Login.BootDisk)
-	if e.Login.ExternalIP != nil {
-		e.expose(&login)
+	resources := []plan.Resource{head}
+	if e.LoginName() != "" {
+		login := service(wire.RoleLogin, e.LoginName(), e.Login.MachineType, e.Login.Image, e.Login.BootDisk)
+		if e.Login.ExternalIP != nil {
+			e.expose(&login)
+		}
+		resources = append(resources, login)
 	}
-	resources := []plan.Resource{head, login}
 	for _, name := range slices.Sorted(maps.Keys(e.Pools)) {
 		template := e.machine(wire.RoleWorker, name, e.Pools[name], "")
 		template.Path = "pools." + name
@@ -53,7 +57,7 @@ func (e expansion) expandMachines() []plan.Resource {
 			template.Fields[placementField] = gpuTopology(t)
 		}
 		template.Busy = e.survey.running[tag(*e.bulkID(name))]
-		resources = append(resources, template)
+		resources = append(append(resources, template), e.expandAdoptions(template)...)
 	}
 	return resources
 }
@@ -62,8 +66,14 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 	if shape.Capacity.Project == e.GCP.Project {
 		shape.Capacity.Project = ""
 	}
+	if e.Kubernetes != nil {
+		shape.Labels = nil // They are the nodes', in a spelling that Google does not take.
+	}
+	if shape.Subnet == e.subnet().Name {
+		shape.Subnet = ""
+	}
 	recipe := machineRecipe{
-		site: e.site, role: role, pool: pool, shape: shape, survey: e.survey, dualStack: e.actualSubnet().GetStackType() == dualStackType,
+		site: e.site, role: role, pool: pool, shape: shape, survey: e.survey, dualStack: e.findSubnet(e.poolSubnet(shape)).GetStackType() == dualStackType,
 		headAddress: e.find(e.address(e.HeadName())).Address, address: e.find(e.address(name)).Address,
 	}
 	recipe.reservation, recipe.unusable = e.claim(shape)
@@ -72,6 +82,9 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 		Needs:   append(e.networkNeeds(), e.address(e.HeadName())),
 		InPlace: map[string]plan.Disruption{"labels": plan.None, externalField: plan.None, tagsField: plan.None},
 		Scarce:  e.MachineTypes[shape.MachineType].GPUs > 0 && shape.Capacity.Model != schema.ModelReservation,
+	}
+	if shape.Subnet != "" {
+		r.Needs = append(r.Needs, e.poolSubnet(shape))
 	}
 	if pool != "" && e.State != schema.StateTerminated {
 		for _, rail := range e.rails(shape.MachineType) {
@@ -113,6 +126,7 @@ func machineFields(shape schema.Pool, osLogin bool, account string) map[string]s
 		"capacity.subBlock":     shape.Capacity.SubBlock,
 		osLoginField:            flag(osLogin),
 		accountField:            account,
+		subnetField:             shape.Subnet,
 		"minCpuPlatform":        strings.TrimPrefix(shape.MinCPUPlatform, "Automatic"),
 		"soleTenant":            flag(shape.SoleTenant),
 		"confidential":          flag(shape.Confidential),
@@ -135,12 +149,12 @@ func (s *survey) listMachines(ctx context.Context) error {
 		for _, instance := range scope.Value.GetInstances() {
 			ref := s.ref(plan.Machine, instance.GetZone(), instance.GetName())
 			s.countMachine(instance)
-			switch {
+			switch candidate := s.noteCandidate(instance); {
 			case s.owns(instance.GetLabels()) && instance.GetLabels()[labelBuilds] != "":
 				s.builders = append(s.builders, instance)
 			case s.owns(instance.GetLabels()):
 				s.machines = append(s.machines, instance)
-			default:
+			case !candidate:
 				s.add(nil, plan.Resource{Ref: ref})
 			}
 			for i, nic := range instance.GetNetworkInterfaces() {
@@ -186,12 +200,14 @@ func (s *survey) addMachines() {
 		switch status := instance.GetStatus(); {
 		case status != "RUNNING" && status != "TERMINATED" && status != "STOPPED":
 			r.Busy = "the machine is " + status
-		case disk.Type == "":
+		case disk.Type == "" && instance.GetLabels()[labelAdopted] == "":
 			r.Busy = "its boot disk is not listed yet"
 		case status != "RUNNING":
 			r.Stopped = true
 		}
-		noteHost(&r, instance)
+		if noteHost(&r, instance); instance.GetLabels()[labelAdopted] != "" {
+			describeAdopted(&r, instance)
+		}
 		s.add(instance.GetLabels(), r)
 	}
 	s.machines, s.bootDisks = nil, nil
@@ -204,7 +220,7 @@ func (s *survey) actualFields(instance *computepb.Instance, disk bootDisk) map[s
 		account = accounts[0].GetEmail()
 	}
 	fields := machineFields(schema.Pool{
-		MachineType: last(instance.GetMachineType()), BootDisk: disk.Disk, Labels: labels,
+		MachineType: last(instance.GetMachineType()), BootDisk: disk.Disk, Labels: labels, Subnet: words[subnetField],
 		Image:          cmp.Or(words[imageWord], disk.image),
 		MinCPUPlatform: instance.GetMinCpuPlatform(),
 		SoleTenant:     len(instance.GetScheduling().GetNodeAffinities()) > 0,

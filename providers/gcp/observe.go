@@ -75,6 +75,7 @@ type survey struct {
 	buildSurvey
 	preflightSurvey
 	machines     []*computepb.Instance
+	candidates   []*computepb.Instance
 	bootDisks    map[string]bootDisk
 	operations   []*computepb.Operation
 	lookups      map[string]imageLookup

@@ -26,8 +26,12 @@ type unprotecter interface {
 }
 
 // remove deletes a change's actual resource, unless that is gone already.
-func (p *Provider) remove(ctx context.Context, c plan.Change) (string, error) {
-	operation, err := p.startRemoval(ctx, c.Actual, changeID(c))
+func (p *Provider) remove(ctx context.Context, c plan.Change) (operation string, err error) {
+	if c.Actual.Adopted && (c.Action == plan.Replace || c.Actual.Fields[removalField] != "delete") {
+		operation, err = p.release(ctx, c)
+	} else {
+		operation, err = p.startRemoval(ctx, c.Actual, changeID(c))
+	}
 	if hasStatus(err, http.StatusNotFound) || errors.Is(err, errSucceeded) {
 		return "", nil
 	}

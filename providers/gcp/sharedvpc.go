@@ -21,14 +21,15 @@ import (
 func (s *survey) readHostSubnets(ctx context.Context) {
 	s.hostSubnets = map[plan.Ref]*computepb.Subnetwork{}
 	for _, c := range s.sites {
-		ref := c.subnet()
-		if _, read := s.hostSubnets[ref]; read || !c.hosted() {
-			continue
-		}
-		subnet, err := s.subnets.Get(ctx, &computepb.GetSubnetworkRequest{Project: c.GCP.HostProject, Region: c.GCP.Region(), Subnetwork: ref.Name})
-		if s.hostSubnets[ref] = subnet; err != nil && !hasStatus(err, http.StatusNotFound) {
-			s.fail(fmt.Errorf("read subnet %s of host project %s: %w", ref.Name, c.GCP.HostProject, explain(err)),
-				func(other site) bool { return other.subnet() == ref })
+		for _, ref := range c.subnetsInUse() {
+			if _, read := s.hostSubnets[ref]; read || !c.hosted() {
+				continue
+			}
+			subnet, err := s.subnets.Get(ctx, &computepb.GetSubnetworkRequest{Project: c.GCP.HostProject, Region: c.GCP.Region(), Subnetwork: ref.Name})
+			if s.hostSubnets[ref] = subnet; err != nil && !hasStatus(err, http.StatusNotFound) {
+				s.fail(fmt.Errorf("read subnet %s of host project %s: %w", ref.Name, c.GCP.HostProject, explain(err)),
+					func(other site) bool { return slices.Contains(other.subnetsInUse(), ref) })
+			}
 		}
 	}
 }
@@ -72,9 +73,7 @@ func (s site) hosted() bool { return s.networkProject() != s.GCP.Project }
 func (s site) networkProject() string { return cmp.Or(s.GCP.HostProject, s.GCP.Project) }
 
 // actualSubnet returns the subnet of the machines' first interface, or nil.
-func (e expansion) actualSubnet() *computepb.Subnetwork {
-	return cmp.Or(e.survey.subnetworks[e.subnet()], e.survey.hostSubnets[e.subnet()])
-}
+func (e expansion) actualSubnet() *computepb.Subnetwork { return e.findSubnet(e.subnet()) }
 
 // cidr returns the range of the cluster's subnet. That of a borrowed one is
 // empty until it has been read.

@@ -58,6 +58,14 @@ install_agent() {
 	chmod 755 "$lib/download" && sync "$lib/download" && mv "$lib/download" "$lib/agents/$sum" && ln -sfn "$lib/agents/$sum" "$agent"
 }
 
+# An adopted instance still runs the script that it came with.
+if earlier=$(metadata attributes/muster-earlier-startup-script 2>/dev/null); then
+	script=$(mktemp)
+	printf '%s\n' "$earlier" >"$script" && chmod 700 "$script"
+	{ "$script" || say "the earlier startup script failed"; rm -f "$script"; } &
+	trap wait EXIT
+fi
+
 # The bucket, the head's access to it and the head itself are made at about the
 # same time as this machine, so early failures are expected.
 tries=0 said=
@@ -99,5 +107,5 @@ else
 	mkdir -p /run/muster
 	# shellcheck disable=SC2016 # The inner shell expands $0.
 	setsid --fork flock --nonblock --close /run/muster/supervisor.lock \
-		bash -c 'while true; do "$0"; sleep 1; done' "$agent" </dev/null
+		bash -c 'while [[ -x $0 ]]; do "$0"; sleep 1; done' "$agent" </dev/null
 fi

@@ -77,7 +77,7 @@ func (s *survey) readImages(ctx context.Context) {
 
 // kin reports whether an actual machine is the desired one, or of the template's pool.
 func kin(desired, actual plan.Resource) bool {
-	return actual.Kind == plan.Machine && actual.Pool == desired.Pool && (desired.Pool != "" || actual.Name == desired.Name)
+	return actual.Kind == plan.Machine && !actual.Adopted && actual.Pool == desired.Pool && (desired.Pool != "" || actual.Name == desired.Name)
 }
 
 // nextImage returns the image that a replacement would boot. A family that is

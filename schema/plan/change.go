@@ -184,6 +184,9 @@ const (
 	// ReportHost has the cloud mend or exchange the host, and keeps the machine.
 	ReportHost     Remedy = "report"
 	ReplaceMachine Remedy = "replace"
+	// Quarantine ends the ladder for a machine that muster cannot replace. It stays
+	// closed until a person has mended it.
+	Quarantine Remedy = "quarantine"
 	// Maintain starts the maintenance that the cloud has announced.
 	Maintain Remedy = "maintain"
 )

@@ -3,6 +3,8 @@ package plan
 import (
 	"strings"
 	"time"
+
+	"github.com/muster-hpc/muster/schema"
 )
 
 // A Ref identifies a resource in the cloud.
@@ -17,7 +19,7 @@ type Ref struct {
 // the provider found it.
 //
 // A desired machine that has a Pool and no Name is that pool's template. The
-// planner names its copies.
+// planner names its copies. One that has both is Adopted.
 type Resource struct {
 	Ref
 	Pool string
@@ -67,13 +69,25 @@ type Resource struct {
 	// Absent is also set on a desired machine that cannot be made, for the reason
 	// in Aliases["absent"].
 	Borrowed, Absent bool
+	// Adopted is set on a machine, desired or actual, that muster did not make. A
+	// Create takes it in, and a Delete releases it and leaves it running. A repair
+	// never replaces it.
+	//
+	// On a template, it says that the pool has only such machines, and no copies.
+	// They roll as others do: a Replace releases one, and a Create takes it in
+	// again under a new ID. In any other pool they take no part in a rollout.
+	Adopted bool
 	// Agent is the checksum of the agent that a new machine starts with.
 	Agent string
 
-	// ID tells an actual resource from an earlier one of the same name.
+	// ID tells an actual resource from an earlier one of the same name. A desired
+	// machine has it only if it is Adopted, and will keep that ID when taken in.
 	ID string
 	// Address is an actual machine's IP address, or a volume's ADDRESS:/EXPORT.
 	Address string
+	// Hardware is what was found on an actual machine whose type no catalogue has.
+	// Its Family is a name that only such hardware has.
+	Hardware *schema.MachineType
 	// External is an actual machine's external IP address, if it has one.
 	External string
 	// Created is when the cloud made an actual machine or volume.
@@ -102,6 +116,14 @@ type Resource struct {
 	// Aliases holds a second value that an actual resource's field also has,
 	// such as the image that an image family stood for.
 	Aliases map[string]string
+}
+
+// MachineType returns the name of a machine's type.
+func (r Resource) MachineType() string {
+	if r.Hardware != nil {
+		return r.Hardware.Family
+	}
+	return r.Fields["machineType"]
 }
 
 // Effect returns what changing a field in place disturbs, and false if the

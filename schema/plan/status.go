@@ -25,7 +25,9 @@ const (
 	PhaseCreating Phase = "Creating"
 	PhaseRunning  Phase = "Running"
 	// PhaseDegraded means that some of a cluster that has worked is not ready.
-	PhaseDegraded    Phase = "Degraded"
+	PhaseDegraded Phase = "Degraded"
+	// PhaseUpdating is only a pool's.
+	PhaseUpdating    Phase = "Updating"
 	PhaseTerminating Phase = "Terminating"
 	PhaseTerminated  Phase = "Terminated"
 	// PhaseFailed means that a new cluster did not come up by its deadline.
@@ -100,6 +102,11 @@ type PoolStatus struct {
 	GPUsUsed    int    `json:"gpusUsed"`
 	// Queued counts those that the cloud has yet to grant, which Machines leaves out.
 	Queued int `json:"queued,omitempty"`
+	// Phase is Running once it is as described, and until then Creating, Updating
+	// or Degraded. One that has left the config is Terminating.
+	Phase Phase `json:"phase"`
+	// Waiting says what the first of its changes waits for.
+	Waiting string `json:"waiting,omitempty"`
 }
 
 // A NodeStatus is one machine, and what the head says of it.
@@ -122,7 +129,11 @@ type NodeStatus struct {
 	GPUs     int    `json:"gpus"`
 	GPUsUsed int    `json:"gpusUsed"`
 	HostKey  string `json:"hostKey,omitempty"`
-	// Role is "head", "login" or "worker".
+	// Hostname is the scheduler's name for it, if that is not Name.
+	Hostname string `json:"hostname,omitempty"`
+	// Adopted is set if muster did not make it.
+	Adopted bool `json:"adopted,omitempty"`
+	// Role is "head", "login" or "worker". A host with several has the first.
 	Role            string `json:"role"`
 	Image           string `json:"image"`
 	ExternalAddress string `json:"externalAddress,omitempty"`
@@ -150,7 +161,7 @@ type JobStatus struct {
 	Partition string `json:"partition"`
 	// State is in lower case, such as "pending", "running" or "completed".
 	State string `json:"state"`
-	// Reason says why it waits.
+	// Reason says why it waits, or why it cannot be moved off a node that drains.
 	Reason string   `json:"reason,omitempty"`
 	Nodes  []string `json:"nodes"`
 	// NodeCount and GPUs are what it has or, while it waits, what it asks for.

@@ -87,7 +87,7 @@ func begin(task wire.Task, orders *wire.Orders, now time.Time) *record {
 		}
 		s.MaxMinutes = orders.Partitions[s.Partition].MaxMinutes
 		switch {
-		case member.Role != wire.RoleWorker:
+		case !member.Works():
 			s.Out = "the head knows no such worker"
 		case s.GPUs == 0:
 			s.Out = "it has no GPUs"

@@ -84,6 +84,9 @@ func withoutWorkers(statuses map[string]Status, orders *wire.Orders) map[string]
 	for _, member := range orders.Roster {
 		if member.Role == wire.RoleWorker {
 			delete(statuses, member.Name)
+		} else if own, heard := statuses[member.Name]; heard && member.Works() {
+			own.Ready = false
+			statuses[member.Name] = own
 		}
 	}
 	return statuses

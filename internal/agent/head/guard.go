@@ -24,7 +24,7 @@ const guardPause = 20 * time.Millisecond
 // ClosingFault returns why the member must take no new job, if a fault says so.
 func ClosingFault(orders *wire.Orders, member wire.Member, status Status) string {
 	fault := status.Condition.Fault
-	if fault == nil || orders.Health.ReportOnly || member.Role != wire.RoleWorker || status.InstanceID != member.InstanceID {
+	if fault == nil || orders.Health.ReportOnly || !member.Works() || status.InstanceID != member.InstanceID {
 		return ""
 	}
 	return cmp.Or(fault.Reason, "it has a fault")

@@ -43,10 +43,11 @@ type View struct {
 	// Acks answers closures, by the name of a member of any role. One for an
 	// order or instance ID that is no longer the member's is not reported.
 	Acks map[string]wire.Ack
-	// Worked, Demand and Tasks are as in wire.Report.
-	Worked bool
-	Demand map[string]int
-	Tasks  []wire.TaskResult
+	// Worked, Demand, Tasks and Registered are as in wire.Report.
+	Registered int
+	Worked     bool
+	Demand     map[string]int
+	Tasks      []wire.TaskResult
 	// Settling asks for another pass soon, since a change is under way.
 	Settling bool
 }
@@ -67,6 +68,8 @@ type Worker struct {
 	// InstanceID is that of the machine for which the node was opened, or would
 	// have been but for a closure.
 	InstanceID string
+	// Hostname is as in wire.Node.
+	Hostname string
 	// Problem is empty when the node is registered, and open, held by a person
 	// or closed only by its closure.
 	Problem        string
@@ -108,6 +111,12 @@ type Status struct {
 	Withdrawn string
 	// SlurmConf is host.Digest of the slurm.conf that its daemon runs with.
 	SlurmConf string
+	// Hostname is the machine's own short name, and Joined is set once its kubelet
+	// has a certificate.
+	Hostname string
+	Joined   bool
+	// Devices holds, by NAMESPACE/POD, the indexes of the GPUs that the kubelet gave.
+	Devices map[string][]int
 	// Condition and Silent are as in wire.Node. A fault has no part in Ready.
 	Condition wire.Condition
 	Silent    time.Time

@@ -103,6 +103,7 @@ func (l *loop) report(now time.Time) (wire.Report, bool) {
 		Foreign:    view.Foreign,
 		Worked:     view.Worked,
 		Demand:     view.Demand,
+		Registered: view.Registered,
 		Tasks:      slices.Concat(view.Tasks, l.unsound),
 	}
 	if l.orders != nil {
@@ -180,7 +181,7 @@ func describe(member wire.Member, status Status, view View, unknown bool) wire.N
 	if ack := view.Acks[member.Name]; member.Close != (wire.Closure{}) && ack.Order == member.Close.Order && ack.InstanceID == member.InstanceID {
 		node.Ack = ack
 	}
-	if member.Role != wire.RoleWorker {
+	if !member.Works() {
 		return node
 	}
 	node.Condition = status.Condition
@@ -194,7 +195,7 @@ func describe(member wire.Member, status Status, view View, unknown bool) wire.N
 		worker.Problem = cmp.Or(worker.Problem, "the scheduler has not opened it yet")
 	}
 	node.State = cmp.Or(worker.State, "unknown")
-	node.Drain, node.Reason = worker.Drain, worker.Reason
+	node.Hostname, node.Drain, node.Reason = worker.Hostname, worker.Drain, worker.Reason
 	node.GPUs, node.GPUsUsed = worker.GPUs, worker.GPUsUsed
 	node.Cordoned, node.IdleSince, node.Features = worker.Cordoned, worker.IdleSince, worker.Features
 	node.Ready = node.Ready && worker.Problem == ""

@@ -75,7 +75,7 @@ func (f *faults) machines(orders *wire.Orders) {
 	for name, pool := range orders.Pools {
 		_, described := orders.Hardware[pool.MachineType]
 		f.require(machineName.MatchString(orders.Cluster+"-"+name), "%q is no pool name", name)
-		f.require(described, "pool %q: machine type %q is not described", name, pool.MachineType)
+		f.require(described || pool.MachineType == "" && pool.MaxSize == 0, "pool %q: machine type %q is not described", name, pool.MachineType)
 		f.require(pool.MaxSize >= 0 && pool.MaxSize <= maxPoolSize, "pool %q: size %d is not between 0 and %d", name, pool.MaxSize, maxPoolSize)
 	}
 	names := make(map[string]bool, len(orders.Roster))
@@ -83,6 +83,9 @@ func (f *faults) machines(orders *wire.Orders) {
 		f.require(machineName.MatchString(member.Name), "%q is no machine name", member.Name)
 		f.require(!names[member.Name], "machine %q is listed twice", member.Name)
 		names[member.Name] = true
+		if _, described := orders.Hardware[member.MachineType]; member.Adopted && member.Works() {
+			f.require(described, "machine %q: machine type %q is not described", member.Name, member.MachineType)
+		}
 		f.closure(member.Name, member.Close)
 		f.require(word.MatchString(member.InstanceID), "machine %q: %q is no instance ID", member.Name, member.InstanceID)
 		f.require(isIPv4(member.Address), "machine %q: %q is no IPv4 address", member.Name, member.Address)

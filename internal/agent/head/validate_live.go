@@ -13,6 +13,7 @@ var (
 	feature = regexp.MustCompile(`^[a-z][-_.a-z0-9]{0,127}$`)
 	// jobID allows for arrays, as squeue prints them, and heterogeneous jobs.
 	jobID = regexp.MustCompile(`^[0-9]{1,10}(\+[0-9]{1,4}|_[0-9]{1,10}|_\[[0-9][-0-9,:]*(%[0-9]+)?\])?$`)
+	podID = regexp.MustCompile(`^[a-z0-9][-a-z0-9]{0,62}/[a-z0-9][-.a-z0-9]{0,252}$`)
 )
 
 // isLine reports whether free text is fit for one argument of a command.
@@ -51,7 +52,7 @@ func (f *faults) task(task wire.Task) {
 		f.require(machineName.MatchString(name), "%q is no machine name", name)
 	}
 	for _, id := range task.Jobs {
-		f.require(jobID.MatchString(id), "%q is no job ID", id)
+		f.require(jobID.MatchString(id) || podID.MatchString(id), "%q is no job ID", id)
 	}
 }
 

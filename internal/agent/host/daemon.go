@@ -51,6 +51,15 @@ const launcher = `read -r stat </proc/self/stat && printf '%s\n' "$stat" >&3 && 
 
 func (d *Daemon) recordPath() string { return filepath.Join(d.Root, RunDir, d.Name+".process") }
 
+// DaemonNames returns those of the daemons that have been started in this boot.
+func DaemonNames() (names []string) {
+	paths, _ := filepath.Glob((&Daemon{Name: "*"}).recordPath())
+	for _, path := range paths {
+		names = append(names, strings.TrimSuffix(filepath.Base(path), ".process"))
+	}
+	return names
+}
+
 // LogPath names the file that receives the daemon's output.
 func (d *Daemon) LogPath() string { return filepath.Join(d.Root, LogDir, d.Name+".log") }
 

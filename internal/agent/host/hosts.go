@@ -21,12 +21,21 @@ const (
 // WriteHosts makes /etc/hosts map each name to its address, and keeps the
 // lines that others put there.
 func WriteHosts(addresses map[string]string) error {
+	return rewriteHosts(func(current string) string { return mergeHosts(current, addresses) })
+}
+
+// ClearHosts takes muster's names out of /etc/hosts.
+func ClearHosts() error {
+	return rewriteHosts(func(current string) string { return strings.TrimPrefix(mergeHosts(current, nil), hostsBegin+hostsEnd) })
+}
+
+func rewriteHosts(change func(current string) string) error {
 	const path = "/etc/hosts"
 	current, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	content := mergeHosts(string(current), addresses)
+	content := change(string(current))
 	if content == string(current) {
 		return nil
 	}

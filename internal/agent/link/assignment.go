@@ -45,7 +45,7 @@ type Assignment struct {
 	OSLogin  bool                  `json:"osLogin,omitempty"`
 	// Hosts maps each rostered machine's name to its address.
 	Hosts map[string]string `json:"hosts,omitempty"`
-	// SlurmConf is empty until the controller runs, and always on the head.
+	// SlurmConf is empty until the controller runs, and on a head that runs no jobs.
 	SlurmConf string `json:"slurmConf,omitempty"`
 	// Scripts has the controller's two only on the head.
 	Scripts wire.Scripts `json:"scripts,omitzero"`
@@ -63,6 +63,10 @@ type Assignment struct {
 	Pool    string `json:"pool,omitempty"`
 	// HostKey is sshd's private key, for machines whose key must outlast them.
 	HostKey []byte `json:"hostKey,omitempty"`
+	// Login is set on a head that every user may log in to.
+	Login bool `json:"login,omitempty"`
+	// Join is for a Kubernetes worker, once the head has reached the control plane.
+	Join *wire.Join `json:"join,omitempty"`
 }
 
 // A Status is what an agent says of its machine.
@@ -79,10 +83,13 @@ type Status struct {
 	// Failed is the digest of an assignment that waiting will not put into effect.
 	Failed string `json:"failed,omitempty"`
 	// These are as in head.Status.
-	Boot      string         `json:"boot,omitempty"`
-	Withdrawn string         `json:"withdrawn,omitempty"`
-	SlurmConf string         `json:"slurmConf,omitempty"`
-	Condition wire.Condition `json:"condition,omitzero"`
+	Boot      string           `json:"boot,omitempty"`
+	Withdrawn string           `json:"withdrawn,omitempty"`
+	SlurmConf string           `json:"slurmConf,omitempty"`
+	Condition wire.Condition   `json:"condition,omitzero"`
+	Devices   map[string][]int `json:"devices,omitempty"`
+	Hostname  string           `json:"hostname,omitempty"`
+	Joined    bool             `json:"joined,omitempty"`
 }
 
 // Equal reports whether two statuses say the same.
@@ -138,7 +145,7 @@ func sharedParts(orders *wire.Orders, mungeKey []byte) parts {
 
 // ownPart returns what only that member gets.
 func ownPart(orders *wire.Orders, member wire.Member, hostKey []byte) part {
-	own := Assignment{Cluster: orders.Cluster, Pool: member.Pool, HostKey: hostKey, Reset: member.Close.Reset}
+	own := Assignment{Cluster: orders.Cluster, Pool: member.Pool, Login: member.Login, HostKey: hostKey, Reset: member.Close.Reset}
 	if member.Role == wire.RoleHead {
 		own.Scripts = wire.Scripts{ControllerProlog: orders.Scripts.ControllerProlog, ControllerEpilog: orders.Scripts.ControllerEpilog}
 	}

@@ -20,7 +20,6 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
-	"github.com/muster-hpc/muster/internal/wire"
 )
 
 // Refresh is how often an agent must repeat an unchanged status.
@@ -32,8 +31,8 @@ type Client struct {
 	// Head is the head's address and port.
 	Head             string
 	Name, InstanceID string
-	// Role decides which logs the head may ask for.
-	Role wire.Role
+	// Logs are those that the head may ask for.
+	Logs []string
 	// Credentials names the file that keeps the key and the certificate.
 	Credentials string
 	AgentDir    string

@@ -5,7 +5,9 @@ package link
 import (
 	"context"
 	"io"
+	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -47,6 +49,10 @@ type Hub struct {
 	// pardons has fault IDs by node, and pardonParts the parts that carry them.
 	pardons     map[string]string
 	pardonParts map[string]part
+	// joins and joinParts are likewise, by instance ID, where kubernetes is set.
+	kubernetes bool
+	joins      map[string]wire.Join
+	joinParts  map[string]part
 	// sharedDigest covers shared.
 	sharedDigest string
 	// news is closed and replaced when any assignment may have changed.
@@ -111,7 +117,12 @@ func (h *Hub) Assign(orders *wire.Orders) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	seats := make(map[string]*seat, len(orders.Roster)+1)
-	for _, member := range append(slices.Clip(orders.Roster), h.self()) {
+	self := h.self()
+	if i := slices.IndexFunc(orders.Roster, func(m wire.Member) bool { return m.InstanceID == self.InstanceID }); i >= 0 && orders.Roster[i].Name == self.Name {
+		self = orders.Roster[i]
+		self.Role, self.Address = wire.RoleHead, ""
+	}
+	for _, member := range append(slices.Clip(orders.Roster), self) {
 		s := h.seats[member.Name]
 		if s == nil || s.InstanceID != member.InstanceID {
 			s = newSeat(member)
@@ -121,7 +132,13 @@ func (h *Hub) Assign(orders *wire.Orders) {
 		s.own = ownPart(orders, member, h.secrets.HostKeys[member.Role])
 		seats[member.Name] = s
 	}
-	h.generation, h.seats = orders.Generation, seats
+	for name, s := range h.seats {
+		if s.Adopted && s.Close.Final && seats[name] == nil {
+			// It gave up its key when it was released, and may return with its ID.
+			_ = os.Remove(h.enrolmentPath(name))
+		}
+	}
+	h.generation, h.seats, h.kubernetes = orders.Generation, seats, orders.Kubernetes != nil
 	h.noteGuests()
 	h.shared, h.sharedDigest = shared, host.Digest(shared.digests()...)
 	h.announce()
@@ -138,6 +155,20 @@ func (h *Hub) Publish(slurmConf string) {
 	}
 }
 
+// Admit gives Kubernetes workers, by instance ID, what they need to join.
+func (h *Hub) Admit(joins map[string]wire.Join) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if reflect.DeepEqual(joins, h.joins) {
+		return
+	}
+	h.joins, h.joinParts = joins, map[string]part{}
+	for id, join := range joins {
+		h.joinParts[id] = newPart(Assignment{Join: &join})
+	}
+	h.announce()
+}
+
 // announce wakes the polls. The caller holds the lock.
 func (h *Hub) announce() {
 	if h.shared == nil {
@@ -152,13 +183,17 @@ func (h *Hub) announce() {
 }
 
 func (h *Hub) ownParts(s *seat) parts {
-	if s.Role == wire.RoleHead {
+	if s.Role == wire.RoleHead && !s.Works() {
 		return parts{s.own}
 	}
+	own := parts{s.own, h.slurmConf}
 	if pardon, ok := h.pardonParts[s.Name]; ok {
-		return parts{s.own, h.slurmConf, pardon}
+		own = append(own, pardon)
 	}
-	return parts{s.own, h.slurmConf}
+	if join, ok := h.joinParts[s.InstanceID]; ok {
+		own = append(own, join)
+	}
+	return own
 }
 
 // credit lets orders that change nothing for a machine count as in effect
@@ -195,6 +230,9 @@ func (h *Hub) Statuses() map[string]head.Status {
 			Withdrawn:  s.status.Withdrawn,
 			SlurmConf:  s.status.SlurmConf,
 			Condition:  s.status.Condition,
+			Devices:    s.status.Devices,
+			Hostname:   s.status.Hostname,
+			Joined:     s.status.Joined,
 		}
 		if time.Since(s.heard) > silence {
 			status = silenced(status, s.heard)

@@ -37,10 +37,10 @@ const (
 	excerptBytes = 8 * wire.MaxLogBytes
 )
 
-// run reads from a machine of that role.
-func (e errand) run(role wire.Role, root string) excerpt {
+// run reads from a machine that keeps those logs.
+func (e errand) run(logs []string, root string) excerpt {
 	reply := excerpt{ID: e.ID}
-	err := e.Query.Check(role)
+	err := e.Query.Check(logs)
 	if err == nil {
 		log := host.Daemon{Name: e.Query.Log, Root: root}
 		reply.Lines, reply.Cursor, err = answer.ReadLogFile(log.LogPath(), e.Query.Tail, e.Cursor)
@@ -59,8 +59,8 @@ func (e excerpt) result() (wire.LogLines, string, error) {
 }
 
 // OwnLog reads a log of the head's, which needs no hub.
-func OwnLog(q wire.LogQuery, cursor string) (wire.LogLines, string, error) {
-	return errand{Query: q, Cursor: cursor}.run(wire.RoleHead, "").result()
+func OwnLog(logs []string, q wire.LogQuery, cursor string) (wire.LogLines, string, error) {
+	return errand{Query: q, Cursor: cursor}.run(logs, "").result()
 }
 
 // Log fetches a log from a rostered machine's agent, as answer.Source does.
@@ -72,7 +72,7 @@ func (h *Hub) Log(ctx context.Context, q wire.LogQuery, cursor string) (wire.Log
 		h.mu.Unlock()
 		return wire.LogLines{}, "", fmt.Errorf("%s is not in the head's roster", q.Node)
 	}
-	role := s.Role
+	logs := s.Logs(h.kubernetes)
 	s.awaited[e.ID] = replied
 	h.mu.Unlock()
 	defer func() {
@@ -80,7 +80,7 @@ func (h *Hub) Log(ctx context.Context, q wire.LogQuery, cursor string) (wire.Log
 		defer h.mu.Unlock()
 		delete(s.awaited, e.ID)
 	}()
-	if err := q.Check(role); err != nil {
+	if err := q.Check(logs); err != nil {
 		return wire.LogLines{}, "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, errandLimit)
@@ -115,5 +115,5 @@ func (h *Hub) excerpt(r *http.Request, reply excerpt) (struct{}, error) {
 
 func (c *Client) runErrand(ctx context.Context, e errand) {
 	// If this fails, the head tells the asker that there was no answer.
-	_ = c.call(ctx, errandLimit, excerptPath, e.run(c.Role, c.root), &struct{}{})
+	_ = c.call(ctx, errandLimit, excerptPath, e.run(c.Logs, c.root), &struct{}{})
 }

@@ -15,7 +15,7 @@ import (
 func TestOnlyAMachinesOwnLogsAreFetched(t *testing.T) {
 	r := newRig(t)
 	c := r.worker()
-	c.Role, c.root = wire.RoleWorker, t.TempDir()
+	c.Logs, c.root = []string{wire.LogWorker}, t.TempDir()
 	// Each of these bytes takes six in JSON.
 	text := strings.Repeat("\x01", wire.MaxLogBytes-10)
 	r.must(host.Write(c.root+host.LogDir+"/slurmd.log", []byte("first\n"+text+"\n"), 0o600))

@@ -98,7 +98,7 @@ func (s site) config(cluster string, remotes map[string]wire.RemoteWrite) string
 func targets(orders *wire.Orders, port int, workersOnly bool) []byte {
 	groups := []object{}
 	for _, member := range orders.Roster {
-		if member.Address != "" && (member.Role == wire.RoleWorker || !workersOnly) {
+		if member.Address != "" && (member.Works() || !workersOnly) {
 			groups = append(groups, object{
 				"targets": []string{address(member.Address, port)},
 				"labels":  object{"cluster": orders.Cluster, "instance": member.Name, "node": member.Name, "role": member.Role, "pool": member.Pool},

@@ -18,6 +18,8 @@ import (
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
+const accountsLedger = host.LibDir + "/accounts.json"
+
 // An entry is a line of /etc/passwd or /etc/group.
 type entry struct {
 	id int
@@ -177,8 +179,7 @@ func (a *accounts) only(users map[string]wire.User) *accounts {
 
 // convergeAccounts returns nil accounts if it could not read them.
 func convergeAccounts(ctx context.Context, a *link.Assignment) (*accounts, error) {
-	const path = host.LibDir + "/accounts.json"
-	l, err := host.Load[ledger](path)
+	l, err := host.Load[ledger](accountsLedger)
 	if err != nil {
 		return nil, err
 	}
@@ -203,7 +204,7 @@ func convergeAccounts(ctx context.Context, a *link.Assignment) (*accounts, error
 			}
 			return l.accounts(a, users), errors.Join(conflicts, failures)
 		}
-		if err := host.Save(path, l); err != nil {
+		if err := host.Save(accountsLedger, l); err != nil {
 			return l.accounts(a, users), err
 		}
 		failures = nil

@@ -24,7 +24,7 @@ func (m *machine) mounts(a *link.Assignment) map[string]wire.Mount {
 	for dir, mount := range a.Mounts {
 		forWorkers := len(mount.Pools) > 0 || mount.Type == wire.MountDisk || mount.Type == wire.MountScratch
 		switch {
-		case forWorkers && m.Role != wire.RoleWorker, len(mount.Pools) > 0 && !slices.Contains(mount.Pools, a.Pool):
+		case forWorkers && !m.works(), len(mount.Pools) > 0 && !slices.Contains(mount.Pools, a.Pool):
 			continue
 		case mount.Type == wire.MountBucket && m.Role == wire.RoleHead:
 			continue // The head's account reaches the mailbox and no other bucket.
@@ -86,7 +86,14 @@ func remount(want map[string]string) string {
 // files, but a job may open one later, or be about to start here.
 func (m *machine) mayDetach(ctx context.Context, want map[string]string) error {
 	have, _ := host.Load[map[string]string](mountLedger)
-	if _, err := os.Stat(provenConf); err != nil || m.Role != wire.RoleWorker || len(stale(have, want)) == 0 {
+	if _, err := os.Stat(provenConf); err != nil || !m.works() || len(stale(have, want)) == 0 {
+		return nil
+	}
+	if m.Kubernetes {
+		// A pod holds on to the mounts that it started with.
+		if remount(want) != "" {
+			return m.vacant(ctx)
+		}
 		return nil
 	}
 	if remount(want) != "" {
@@ -102,7 +109,13 @@ func (m *machine) vacant(ctx context.Context) error {
 	if !m.health.joined() {
 		return nil
 	}
-	return cmp.Or(m.shut(ctx), m.jobless(ctx))
+	if !m.Kubernetes {
+		return cmp.Or(m.shut(ctx), m.jobless(ctx))
+	}
+	if !m.vacated.Load() {
+		return errors.New("waiting for the node to be closed and empty")
+	}
+	return nil
 }
 
 func (m *machine) shut(ctx context.Context) error {

@@ -87,7 +87,7 @@ func (h *health) load() {
 	}
 }
 
-// joined reports whether slurmd has run in this boot. Before that there is no job.
+// joined reports whether slurmd, or the kubelet, has run in this boot. Before that there is no job.
 func (h *health) joined() bool {
 	_, err := os.Stat(h.proven)
 	return err == nil
@@ -98,7 +98,9 @@ func (h *health) joined() bool {
 func (h *health) configure(a *link.Assignment) {
 	proven, _ := os.ReadFile(h.proven)
 	_, want, err := slurm.DeclaredGPUs(cmp.Or(a.SlurmConf, string(proven)), h.node)
-	if err != nil {
+	if a.Join != nil {
+		want = a.Join.GPUs
+	} else if err != nil {
 		return // Starting slurmd reports it.
 	}
 	h.monitor.Configure(a.Health, want)

@@ -32,7 +32,7 @@ trap 'kill $!; wait $!; exit' TERM
 wait $!
 echo $? >"$3"`
 
-// A lifecycle runs the team's lifecycle script as a daemon does, apart from the
+// A lifecycle runs the team's lifecycle script, or a host's setup script, as a daemon does, apart from the
 // agent. Its progress is in RunDir, so it lasts through the agent's restarts and
 // upgrades, and starts afresh at each boot.
 type lifecycle struct {
@@ -44,6 +44,8 @@ type lifecycle struct {
 func newLifecycle() *lifecycle {
 	return &lifecycle{process: host.Daemon{Name: wire.LogLifecycle}, limit: lifecycleLimit, grace: lifecycleGrace, retry: firstRetry}
 }
+
+func (l *lifecycle) title() string { return "the " + l.process.Name + " script" }
 
 // A run is the latest attempt at one text.
 type run struct {
@@ -64,7 +66,7 @@ type scriptFailure string
 func (f scriptFailure) Error() string { return string(f) }
 
 func (l *lifecycle) path(name string) string {
-	return l.process.Root + host.RunDir + "/lifecycle." + name
+	return l.process.Root + host.RunDir + "/" + l.process.Name + "." + name
 }
 
 // converge returns nil once the text has succeeded in this boot. It starts the
@@ -80,10 +82,10 @@ func (l *lifecycle) converge(ctx context.Context, text string, prepared bool, en
 	}
 	if _, running := l.process.Find(); running {
 		if last.Digest == digest {
-			return last.problem("running the lifecycle script")
+			return last.problem("running " + l.title())
 		}
 		if time.Since(last.Started) < l.grace {
-			return errors.New("waiting for the previous lifecycle script to end")
+			return fmt.Errorf("waiting for the previous %s script to end", l.process.Name)
 		}
 		if err := l.process.Stop(ctx); err != nil {
 			return err
@@ -99,12 +101,12 @@ func (l *lifecycle) converge(ctx context.Context, text string, prepared bool, en
 	case digest == "" || !due:
 		return errors.Join(host.Save(l.path("json"), last), last.problem(""))
 	case !prepared:
-		return last.problem("the lifecycle script waits for users and mounts")
+		return last.problem(l.title() + " waits for users and mounts")
 	}
 	if err := l.start(last, text, env); err != nil {
-		return fmt.Errorf("start the lifecycle script: %w", err)
+		return fmt.Errorf("start %s: %w", l.title(), err)
 	}
-	return last.problem("running the lifecycle script")
+	return last.problem("running " + l.title())
 }
 
 // problem prefers an earlier failure to what is going on now.
@@ -122,16 +124,16 @@ func (l *lifecycle) start(next run, text string, env []string) error {
 	if err := os.Remove(l.path("status")); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	script := l.process.Root + textDir + "/lifecycle"
+	script := l.process.Root + textDir + "/" + l.process.Name
 	if err := host.Write(script, []byte(executable(text)), 0o700); err != nil {
 		return err
 	}
 	next.Started, next.Ended = time.Now(), time.Time{}
-	next.Offset = l.note("running the lifecycle script")
+	next.Offset = l.note("running " + l.title())
 	if err := host.Save(l.path("json"), next); err != nil {
 		return err
 	}
-	argv := append(append([]string{"env"}, env...), "/bin/sh", "-c", supervise, "lifecycle", fmt.Sprint(l.limit.Seconds()), script, l.path("status"))
+	argv := append(append([]string{"env"}, env...), "/bin/sh", "-c", supervise, l.process.Name, fmt.Sprint(l.limit.Seconds()), script, l.path("status"))
 	return l.process.Start(next.Digest, argv...)
 }
 
@@ -146,13 +148,13 @@ func (l *lifecycle) conclude(r *run) {
 	r.Ended = time.Now()
 	if status == 0 {
 		r.Failure, r.Failures = "", 0
-		l.note("the lifecycle script succeeded")
+		l.note(l.title() + " succeeded")
 		return
 	}
-	outcome := fmt.Sprint("the lifecycle script failed with exit status ", status)
+	outcome := fmt.Sprint(l.title(), " failed with exit status ", status)
 	// These are timeout's, for a command that it had to end or to kill.
 	if (status == 124 || status == 137) && r.Ended.Sub(r.Started) >= l.limit {
-		outcome = fmt.Sprint("the lifecycle script was stopped after ", l.limit)
+		outcome = fmt.Sprint(l.title(), " was stopped after ", l.limit)
 	}
 	r.Failure, r.Failures = outcome+quoteOutput(l.output(r.Offset)), r.Failures+1
 	l.note(outcome)

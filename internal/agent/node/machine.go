@@ -9,8 +9,12 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync/atomic"
+	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/gpu"
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/kubelet"
 	"github.com/muster-hpc/muster/internal/agent/link"
 	"github.com/muster-hpc/muster/internal/wire"
 )
@@ -38,14 +42,21 @@ type machine struct {
 	sudoChecked       string
 	storage, download task
 	refusal           refusal
-	lifecycle         *lifecycle
-	// health is nil unless the machine is a worker.
-	health *health
+	lifecycle, setup  *lifecycle
+	// rebooted is when the setup script's reboot was last asked for.
+	rebooted time.Time
+	// health and readings are nil unless the machine is a worker.
+	health   *health
+	readings func() []gpu.Reading
+
+	kubelet *kubelet.Kubelet
+	// vacated is set while the head says that the Kubernetes node is closed and empty.
+	vacated atomic.Bool
 }
 
 func newMachine(config Config, busy func(string)) *machine {
 	return &machine{
-		Config: config, busy: busy, lifecycle: newLifecycle(),
+		Config: config, busy: busy, lifecycle: newLifecycle(), setup: newSetup(), kubelet: kubelet.New(),
 		munged: host.Daemon{Name: "munged"}, sshd: host.Daemon{Name: "sshd"}, slurmd: host.Daemon{Name: "slurmd", Cause: slurmdCause},
 	}
 }
@@ -71,30 +82,43 @@ func isHarmless(err error) bool {
 // pass converges everything once, and reads it back. A step that fails holds
 // back only what depends on it.
 func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
-	err := m.install(ctx)
+	var status link.Status
+	setupErr := m.setUp(ctx)
+	if _, failed := errors.AsType[scriptFailure](setupErr); failed && a != nil {
+		status.Failed = a.Digest
+	}
+	// The script may bring the programs. A head goes on, since the others need it.
+	err := setupErr
+	if err == nil || m.Role == wire.RoleHead {
+		err = m.install(ctx)
+	}
 	if m.installFailed = err != nil; err != nil {
 		if a != nil {
 			// Another agent may be the cure.
 			err = errors.Join(err, m.upgrade(ctx, a))
 		}
-		return link.Status{Problem: summary(err)}
+		status.Problem = summary(err)
+		return status
 	}
 	if a == nil {
 		return link.Status{Problem: "waiting for its assignment"}
 	}
-	var status link.Status
-	var saveErr, hostsErr, sshErr error
-	if m.Role != wire.RoleHead {
-		// The head's /etc/hosts also has the spare nodes, so its scheduler writes it.
-		hostsErr = host.WriteHosts(a.Hosts)
-		if !m.unsaved {
-			if err := host.Save(savedAssignment, a); err != nil {
-				saveErr = harmless{err}
-			}
+	var saveErr, hostsErr, sshErr, scriptsErr, mungeErr error
+	if m.Role != wire.RoleHead && !m.unsaved {
+		if err := host.Save(savedAssignment, a); err != nil {
+			saveErr = harmless{err}
 		}
 	}
-	scriptsErr := writeJobScripts(a.Scripts)
-	mungeErr := m.munge(ctx, a.MungeKey)
+	// With Slurm the head's /etc/hosts also has the spare nodes, so its scheduler writes it.
+	if m.Role != wire.RoleHead || m.Kubernetes {
+		hostsErr = host.WriteHosts(names(a))
+	}
+	if m.vacated.Store(a.Join != nil && a.Join.Vacant); !m.Kubernetes {
+		scriptsErr, mungeErr = writeJobScripts(a.Scripts), m.munge(ctx, a.MungeKey)
+	}
+	if m.Guest {
+		a = withoutResidents(a)
+	}
 	accounts, accountsErr := convergeAccounts(ctx, a)
 	status.HostKey, sshErr = m.ssh(ctx, a, accounts)
 	sudoErr := m.sudo(ctx, a, accounts)
@@ -105,7 +129,7 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 		return errors.Join(m.convergeStorage(ctx, a, accounts, held), m.directoryHomes(ctx, a))
 	})
 	changing := remount(sources)
-	if changing != "" && m.Role == wire.RoleWorker {
+	if changing != "" && m.works() {
 		status.Withdrawn = "the mount on " + changing + " is changing"
 	}
 	if mungeErr == nil && isHarmless(scriptsErr) && m.Equipped != nil {
@@ -122,11 +146,14 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 	if ordered == nil {
 		status.Applied = a.Digest
 	}
-	all := errors.Join(ordered, mungeErr)
+	all := errors.Join(setupErr, ordered, mungeErr)
 	if m.health != nil {
 		all = errors.Join(all, m.health.converge(ctx, a, isHarmless(all)))
 	}
-	if m.Role != wire.RoleHead {
+	switch {
+	case m.Kubernetes && m.works():
+		all = errors.Join(all, m.kubernetes(ctx, a, isHarmless(all), &status))
+	case !m.Kubernetes && (m.Role != wire.RoleHead || m.works()):
 		var slurmErr error
 		status.Started, slurmErr = m.slurm(ctx, a, isHarmless(all))
 		status.SlurmConf = m.slurmConfDigest()
@@ -138,7 +165,7 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 			m.Log.Warn("record that the machine is fit", "error", err)
 		}
 	}
-	for _, daemon := range append(m.daemons(), &m.lifecycle.process, &host.Daemon{Name: wire.LogAgent}) {
+	for _, daemon := range append(m.daemons(), &m.lifecycle.process, &m.setup.process, &host.Daemon{Name: wire.LogAgent}) {
 		if err := daemon.TrimLog(); err != nil {
 			m.Log.Warn("trim a log", "error", err)
 		}
@@ -170,31 +197,42 @@ func summary(err error) string {
 }
 
 func (m *machine) install(ctx context.Context) error {
+	packageOf := map[string]string{"sshd": "openssh-server", "mount.nfs": "nfs-common", "useradd": "passwd"}
+	if m.Disk != nil && !m.Kubernetes {
+		packageOf["exportfs"] = "nfs-kernel-server"
+	}
+	if m.Kubernetes {
+		if m.works() {
+			packageOf["containerd"], packageOf["runc"] = "containerd", "runc"
+		}
+		return host.Install(ctx, packageOf, m.busy)
+	}
 	if err := m.disarmUnits(ctx); err != nil {
 		return err
 	}
-	packageOf := map[string]string{
-		"munged": "munge", "scontrol": "slurm-client", "sshd": "openssh-server",
-		"mount.nfs": "nfs-common", "useradd": "passwd",
+	packageOf["munged"], packageOf["scontrol"] = "munge", "slurm-client"
+	if m.Role == wire.RoleHead {
+		packageOf["slurmctld"] = "slurmctld"
 	}
-	switch m.Role {
-	case wire.RoleHead:
-		packageOf["slurmctld"], packageOf["exportfs"] = "slurmctld", "nfs-kernel-server"
-	case wire.RoleWorker:
+	if m.works() {
 		packageOf["slurmd"] = "slurmd"
 	}
 	return host.Install(ctx, packageOf, m.busy)
 }
 
-func (m *machine) daemons() []*host.Daemon {
-	daemons := []*host.Daemon{&m.munged}
-	if !host.Systemd() {
+func (m *machine) daemons() (daemons []*host.Daemon) {
+	if !host.Systemd() && !m.Guest {
 		daemons = append(daemons, &m.sshd)
 	}
-	if m.Role == wire.RoleWorker {
+	switch {
+	case m.Kubernetes && m.works():
+		return append(daemons, m.kubelet.Daemons()...)
+	case m.Kubernetes:
+		return daemons
+	case m.works():
 		daemons = append(daemons, &m.slurmd)
 	}
-	return daemons
+	return append(daemons, &m.munged)
 }
 
 func (m *machine) daemonsRun() bool {

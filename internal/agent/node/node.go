@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/gpu"
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/kubelet"
 	"github.com/muster-hpc/muster/internal/agent/link"
 	"github.com/muster-hpc/muster/internal/agent/metrics"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -33,10 +34,18 @@ type Head interface {
 type Config struct {
 	Name string
 	Role wire.Role
-	Head Head
+	// Pool is set on a head that runs jobs too.
+	Pool string
+	// Guest is set on a machine that muster did not make, whose sshd and accounts are
+	// its owner's. Setup is as in wire.Identity.
+	Guest bool
+	Setup string
+	// Kubernetes has a worker run a kubelet, and no machine Slurm.
+	Kubernetes bool
+	Head       Head
 	// HeadAddress is where shares from the head are mounted from.
 	HeadAddress string
-	// Disk is the head's state disk, and nil elsewhere.
+	// Disk is the head's state disk, and nil elsewhere and on a guest.
 	Disk *host.Disk
 	// Departed is set on the head. It returns the addresses of machines that
 	// have left the roster, and may still have the head's shares mounted.
@@ -53,6 +62,8 @@ type Config struct {
 	Reported func(passed bool)
 	Log      *slog.Logger
 }
+
+func (c Config) works() bool { return c.Role == wire.RoleWorker || c.Pool != "" }
 
 const (
 	// resync is the time between passes over a machine that is in order.
@@ -77,7 +88,7 @@ func Claim(instanceID string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(savedAssignment), os.RemoveAll(keysDir), os.RemoveAll(sudoersPath), host.Write(hostKeyPath, key, 0o600)); err != nil {
+	if err := errors.Join(os.RemoveAll(savedAssignment), os.RemoveAll(keysDir), os.RemoveAll(sudoersPath), os.RemoveAll(kubelet.StateDir), host.Write(hostKeyPath, key, 0o600)); err != nil {
 		return err
 	}
 	return host.Save(path, instanceID)
@@ -123,9 +134,9 @@ func Run(ctx context.Context, config Config) {
 	}
 	var group sync.WaitGroup
 	measured := metrics.NodeConfig{State: a.state, Log: a.Log}
-	if a.Role == wire.RoleWorker {
+	if a.works() {
 		monitor := a.watchGPUs()
-		measured.Readings, measured.Condition = monitor.Readings, a.machine.health.condition
+		measured.Readings, measured.Condition, a.machine.readings = monitor.Readings, a.machine.health.condition, monitor.Readings
 		group.Go(func() { monitor.Run(ctx) })
 	}
 	group.Go(func() { metrics.RunNode(ctx, measured) })
@@ -194,6 +205,9 @@ func (a *agent) report(ctx context.Context) {
 		a.mu.Lock()
 		status, passed := a.status, a.passed
 		a.mu.Unlock()
+		if a.Guest {
+			status.Hostname = host.Name()
+		}
 		if status.Boot = boot; a.machine.health != nil {
 			status.Condition = a.machine.health.condition()
 		}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -27,8 +26,14 @@ const (
 	mungeKeyPath = "/etc/munge/munge.key"
 	mungeSocket  = "/run/munge/munge.socket.2"
 	// provenConf is the last slurm.conf that slurmd has started with in this boot.
+	// A kubelet leaves it empty.
 	provenConf = host.RunDir + "/slurm.conf"
+	// headsWorkerDir has the files of a slurmd on the head.
+	headsWorkerDir = host.ConfDir + "/slurmd"
+	logindConf     = "/etc/systemd/logind.conf.d/muster.conf"
 )
+
+var slurmUnits = []string{"munge.service", "slurmd.service", "slurmctld.service"}
 
 // disarmUnits keeps systemd from starting the packages' own daemons, which
 // would use the package's munge key, or open a worker that is not ready.
@@ -36,15 +41,14 @@ func (m *machine) disarmUnits(ctx context.Context) error {
 	if m.disarmed || !host.Systemd() {
 		return nil
 	}
-	units := []string{"munge.service", "slurmd.service", "slurmctld.service"}
-	for _, unit := range units {
+	for _, unit := range slurmUnits {
 		// A unit that is not installed cannot be stopped, and need not be.
 		_, _ = host.Run(ctx, time.Minute, "systemctl", "stop", unit)
 	}
 	if err := keepSharedMemory(ctx); err != nil {
 		m.Log.Warn("turn off logind's RemoveIPC", "error", err)
 	}
-	_, err := host.Run(ctx, time.Minute, append([]string{"systemctl", "mask", "--force"}, units...)...)
+	_, err := host.Run(ctx, time.Minute, append([]string{"systemctl", "mask", "--force"}, slurmUnits...)...)
 	m.disarmed = err == nil
 	return err
 }
@@ -54,7 +58,7 @@ func (m *machine) disarmUnits(ctx context.Context) error {
 // RemoveIPC in logind.conf(5).
 func keepSharedMemory(ctx context.Context) error {
 	const settings = "# Written by muster. Changes are overwritten.\n[Login]\nRemoveIPC=no\n"
-	if err := host.Write("/etc/systemd/logind.conf.d/muster.conf", []byte(settings), 0o644); err != nil {
+	if err := host.Write(logindConf, []byte(settings), 0o644); err != nil {
 		return err
 	}
 	_, err := host.Run(ctx, time.Minute, "systemctl", "try-reload-or-restart", "systemd-logind.service")
@@ -98,8 +102,8 @@ func (m *machine) slurm(ctx context.Context, a *link.Assignment, sound bool) (in
 	if conf == "" {
 		return 0, errors.New("waiting for the controller to start")
 	}
-	if m.Role != wire.RoleWorker {
-		return 0, slurm.WriteConf(conf)
+	if !m.works() {
+		return 0, slurm.WriteConf(slurm.ConfPath, conf)
 	}
 	if proven == nil && !sound {
 		return 0, nil
@@ -152,13 +156,19 @@ func (m *machine) runSlurmd(ctx context.Context, conf string, first bool) (int64
 		return 0, err
 	}
 	_, alive := m.slurmd.Find()
-	own, err := slurm.Confine(conf, first && !alive)
+	dir := filepath.Dir(slurm.ConfPath)
+	if m.Role == wire.RoleHead {
+		// The usual files are the controller's.
+		dir = headsWorkerDir
+	}
+	path := filepath.Join(dir, filepath.Base(slurm.ConfPath))
+	own, err := slurm.Confine(dir, conf, first && !alive)
 	if err != nil {
 		return 0, err
 	}
 	err = errors.Join(
-		slurm.WriteConf(own), host.Write(slurm.GresPath, []byte(gres), 0o644),
-		cgroupConf(ctx), os.MkdirAll(slurm.SpoolDir, 0o755),
+		slurm.WriteConf(path, own), host.Write(filepath.Join(dir, filepath.Base(slurm.GresPath)), []byte(gres), 0o644),
+		cgroupConf(ctx, dir), os.MkdirAll(slurm.SpoolDir, 0o755),
 	)
 	if err != nil {
 		return 0, err
@@ -167,6 +177,9 @@ func (m *machine) runSlurmd(ctx context.Context, conf string, first bool) (int64
 	// registration, so one that is held up would look like another boot and end the
 	// node's jobs. The head learns of boots from this agent instead.
 	argv := []string{"slurmd", "-D", "-N", m.Name}
+	if m.Role == wire.RoleHead {
+		argv = append([]string{"env", "SLURM_CONF=" + path}, argv...)
+	}
 	// Only a restart teaches slurmd of new nodes. Running jobs survive it.
 	if err := m.slurmd.Ensure(ctx, host.Digest(slurm.SlurmdFingerprint(own, m.Name), gres), func() error { return host.Listening(slurm.NodePort) }, argv...); err != nil {
 		return 0, err
@@ -182,7 +195,7 @@ func (m *machine) runSlurmd(ctx context.Context, conf string, first bool) (int64
 // use, which on a worker is one that slurmd runs with, or is empty.
 func (m *machine) slurmConfDigest() string {
 	path := slurm.ConfPath
-	if m.Role == wire.RoleWorker {
+	if m.works() {
 		path = provenConf
 	}
 	conf, err := os.ReadFile(path)
@@ -194,8 +207,8 @@ func (m *machine) slurmConfDigest() string {
 
 // cgroupConf lets slurmd start without systemd. It loads a cgroup plugin even
 // when it confines nothing. An image's own file is kept.
-func cgroupConf(ctx context.Context) error {
-	path := filepath.Join(filepath.Dir(slurm.ConfPath), "cgroup.conf")
+func cgroupConf(ctx context.Context, dir string) error {
+	path := filepath.Join(dir, "cgroup.conf")
 	if _, err := os.Stat(path); err == nil || host.Systemd() {
 		return nil
 	}
@@ -226,11 +239,11 @@ func gresConf(ctx context.Context, conf, node string) (string, error) {
 
 // countDevices returns the GPUs' device files, with an error unless there are that many.
 func countDevices(ctx context.Context, count int) ([]string, error) {
-	devices := gpuDevices()
+	devices := host.GPUDevices()
 	if len(devices) < count && host.Has("nvidia-smi") {
 		// The driver makes its device files at their first use.
 		_, _ = host.Run(ctx, 2*time.Minute, "nvidia-smi", "-L")
-		devices = gpuDevices()
+		devices = host.GPUDevices()
 	}
 	if len(devices) != count {
 		noun := "devices"
@@ -241,16 +254,4 @@ func countDevices(ctx context.Context, count int) ([]string, error) {
 			"check the image's NVIDIA driver, and the gpus of its machine type in the catalogue or under machineTypes", len(devices), noun, count)
 	}
 	return devices, nil
-}
-
-func gpuDevices() (devices []string) {
-	for _, pattern := range []string{"/dev/nvidia[0-9]", "/dev/nvidia[0-9][0-9]"} {
-		paths, _ := filepath.Glob(pattern)
-		for _, path := range paths {
-			if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeCharDevice != 0 {
-				devices = append(devices, path)
-			}
-		}
-	}
-	return devices
 }

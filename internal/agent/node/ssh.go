@@ -36,13 +36,16 @@ const (
 // ssh converges the keys and sshd, and returns the public host key.
 func (m *machine) ssh(ctx context.Context, a *link.Assignment, accounts *accounts) (string, error) {
 	a = enabled(a)
-	if m.Role == wire.RoleHead {
+	if m.Role == wire.RoleHead && !a.Login && !m.works() {
 		// Whoever runs a program on the head has its service account, and so could
 		// forge the report that says which machines hold no job.
 		a = administrators(a)
 	}
 	accounts = accounts.only(a.Users)
 	keysErr := writeKeys(a, accounts)
+	if m.Guest {
+		return ownersHostKey(), errors.Join(keysErr, m.guestSSHD(ctx, accounts))
+	}
 	key, err := hostKey(a.HostKey)
 	if err != nil {
 		return "", errors.Join(keysErr, fmt.Errorf("sshd's host key: %w", err))
@@ -121,8 +124,11 @@ func hostKey(private []byte) (ssh.PublicKey, error) {
 
 // sshdSettings leaves the logins of accounts that are not muster's as they were.
 func sshdSettings(accounts *accounts) string {
+	return "# Written by muster. Changes are overwritten.\nHostKey " + hostKeyPath + "\n" + loginSettings(accounts)
+}
+
+func loginSettings(accounts *accounts) string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "# Written by muster. Changes are overwritten.\nHostKey %s\n", hostKeyPath)
 	for _, name := range accounts.retired {
 		fmt.Fprintf(&text, "DenyUsers %s\n", name)
 	}
@@ -143,9 +149,17 @@ func (m *machine) systemSSHD(ctx context.Context, settings, fingerprint string) 
 		return nil
 	}
 	m.sshdChecked = ""
+	return reloadSSHD(ctx)
+}
+
+// reloadSSHD has the machine's own sshd read its configuration again.
+func reloadSSHD(ctx context.Context) error {
 	// A reload with a configuration that sshd refuses would end it.
 	if _, err := host.Run(ctx, time.Minute, "sshd", "-t"); err != nil {
 		return err
+	}
+	if !host.Systemd() {
+		return hangUpSSHD()
 	}
 	_, err := host.Run(ctx, time.Minute, "systemctl", "reload-or-restart", "ssh.service")
 	if err != nil {

@@ -30,7 +30,7 @@ const (
 // convergeStorage takes no mount off while held says why not.
 func (m *machine) convergeStorage(ctx context.Context, a *link.Assignment, accounts *accounts, held error) error {
 	var headErr error
-	if m.Role == wire.RoleHead {
+	if m.Disk != nil {
 		headErr = m.export(ctx, a)
 		if err := m.Disk.Grow(ctx); err != nil {
 			headErr = errors.Join(headErr, harmless{err})

@@ -186,7 +186,7 @@ func (s *Scheduler) do(task wire.Task) (failed error) {
 				s.end(job, "cancelled", 0)
 			}
 		}
-	case wire.TaskCordon, wire.TaskEvict, wire.TaskUncordon, wire.TaskDismiss:
+	case wire.TaskCordon, wire.TaskDrain, wire.TaskEvict, wire.TaskUncordon, wire.TaskDismiss:
 		for _, name := range task.Nodes {
 			n, err := s.node(name)
 			if failed = errors.Join(failed, err); err != nil {

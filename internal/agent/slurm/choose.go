@@ -108,7 +108,11 @@ var featureList = regexp.MustCompile(`^([a-z][-_.a-z0-9]*(,|$))*$`)
 // checkFeatures keeps a label from being read as a setting.
 func (l *layout) checkFeatures() error {
 	for name, p := range l.Pools {
-		for _, features := range append(slices.Collect(maps.Values(p.Labelled)), p.Features) {
+		all := append(slices.Collect(maps.Values(p.Labelled)), p.Features)
+		for _, own := range p.Named {
+			all = append(all, own.Features)
+		}
+		for _, features := range all {
 			if !featureList.MatchString(features) {
 				return fmt.Errorf("pool %s has features %q; each must be a lower-case letter and then letters, digits, '-', '_' or '.'", name, features)
 			}

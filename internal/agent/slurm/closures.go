@@ -25,7 +25,7 @@ func (c *Controller) acks(now *snapshot, jobs []wire.Job) map[string]wire.Ack {
 		switch {
 		case member.Close == wire.Closure{}:
 			continue
-		case member.Role == wire.RoleWorker && !c.lasting[member.Name]:
+		case member.Works() && !c.lasting[member.Name]:
 			continue
 		case member.Role == wire.RoleHead && !c.warned.covers(member):
 			continue

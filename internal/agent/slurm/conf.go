@@ -3,6 +3,7 @@
 package slurm
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -43,7 +44,7 @@ type setting struct{ key, value string }
 func (c *Controller) fixed(stateDir string) []setting {
 	return []setting{
 		{"ClusterName", c.Cluster},
-		{"SlurmctldHost", c.Name + "(" + c.Address + ")"},
+		{"SlurmctldHost", cmp.Or(c.Hostname, c.Name) + "(" + c.Address + ")"},
 		{"SlurmctldPort", strconv.Itoa(controllerPort)},
 		{"SlurmdPort", strconv.Itoa(NodePort)},
 		{"AuthType", "auth/munge"},
@@ -124,10 +125,8 @@ func (c *Controller) render(l *layout, stateDir string) conf {
 		var ranges []string
 		var perCPU []int64
 		for _, poolName := range slices.Compact(slices.Sorted(slices.Values(p.Pools))) {
-			if pool, declared := l.Pools[poolName]; declared {
-				ranges = append(ranges, nodeRange(c.Cluster, poolName, 1, pool.Count))
-				perCPU = append(perCPU, usableMemory(pool.Hardware)/int64(pool.Hardware.CPUs))
-			}
+			items, memory := l.Pools[poolName].spell(c.Cluster, poolName)
+			ranges, perCPU = append(ranges, items...), append(perCPU, memory...)
 		}
 		fmt.Fprintf(&partitions, "PartitionName=%s Nodes=%q", name, strings.Join(ranges, ","))
 		if len(perCPU) > 0 && !ownMemory {
@@ -151,28 +150,32 @@ func (c *Controller) render(l *layout, stateDir string) conf {
 // controller needs their features.
 func (l *layout) declare(cluster string, withFeatures bool) (nodes, gres string) {
 	var nodeLines, gresLines strings.Builder
+	add := func(names string, hardware wire.Hardware, features string) {
+		description := describeHardware(hardware)
+		if withFeatures && features != "" {
+			description += " Feature=" + features
+		}
+		fmt.Fprintf(&nodeLines, "NodeName=%s %s State=CLOUD\n", names, description)
+		if hardware.GPUs > 0 {
+			fmt.Fprintf(&gresLines, "NodeName=%s %s", names, GresLine(hardware.GPUType, fmt.Sprintf("/dev/nvidia[0-%d]", hardware.GPUs-1)))
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(l.Pools)) {
 		p := l.Pools[name]
 		if !withFeatures {
 			p.Features, p.Labelled = "", nil
 		}
 		for first, n := 1, 1; n <= p.Count; n++ {
-			if n < p.Count && p.hardware(n+1) == p.hardware(n) && p.features(n+1) == p.features(n) {
-				continue
+			if n == p.Count || p.hardware(n+1) != p.hardware(n) || p.features(n+1) != p.features(n) {
+				add(nodeRange(cluster, name, first, n), p.hardware(n), p.features(n))
+				first = n + 1
 			}
-			names, hardware := nodeRange(cluster, name, first, n), p.hardware(n)
-			description := describeHardware(hardware)
-			if features := p.features(n); features != "" {
-				description += " Feature=" + features
-			}
-			fmt.Fprintf(&nodeLines, "NodeName=%s %s State=CLOUD\n", names, description)
-			if hardware.GPUs > 0 {
-				fmt.Fprintf(&gresLines, "NodeName=%s %s", names, GresLine(hardware.GPUType, fmt.Sprintf("/dev/nvidia[0-%d]", hardware.GPUs-1)))
-			}
-			first = n + 1
+		}
+		for _, node := range slices.Sorted(maps.Keys(p.Named)) {
+			add(node, p.Named[node].Hardware, p.Named[node].Features)
 		}
 	}
-	return nodeLines.String(), gresLines.String()
+	return cmp.Or(nodeLines.String(), placeholder), gresLines.String()
 }
 
 // Slurm's commands and daemons try the controller MessageTimeout times, a second

@@ -115,7 +115,7 @@ func TestJobsAreConfinedOnlyFromABootWithCgroups(t *testing.T) {
 	root, plain := t.TempDir(), confOf(func(*wire.Orders) {}).common
 	expect := func(what, conf string, first, want bool) {
 		t.Helper()
-		got, err := confine(root, conf, first)
+		got, err := confine(root, filepath.Dir(ConfPath), conf, first)
 		if err != nil || strings.Contains(got, confined) != want || !want && got != conf {
 			t.Fatalf("%s: %v\n%s", what, err, got)
 		}

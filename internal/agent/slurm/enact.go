@@ -112,7 +112,7 @@ func (c *Controller) load(ctx context.Context, conf conf, held bool) error {
 			return err
 		}
 	}
-	if err := errors.Join(WriteConf(text), host.Write(GresPath, []byte(conf.gres), 0o644)); err != nil || current {
+	if err := errors.Join(WriteConf(ConfPath, text), host.Write(GresPath, []byte(conf.gres), 0o644)); err != nil || current {
 		return err
 	}
 	if err := errors.Join(c.markStarted(true), c.stop(ctx), c.takeDatabasesID()); err != nil {
@@ -224,9 +224,7 @@ func (l *layout) matches(cluster string, now *snapshot) error {
 		}
 		var want []string
 		for _, pool := range p.Pools {
-			for n := 1; n <= l.Pools[pool].Count; n++ {
-				want = append(want, nodeName(cluster, pool, n))
-			}
+			want = append(want, l.Pools[pool].names(cluster, pool)...)
 		}
 		slices.Sort(want)
 		if have := slices.Sorted(slices.Values(expand(live.settings["Nodes"]))); !slices.Equal(have, slices.Compact(want)) {

@@ -138,6 +138,11 @@ func instant(seconds int64) time.Time {
 // perhaps with its domain, or an address.
 func (c *Controller) placed(jobs []wire.Job) []wire.Job {
 	names := make(map[string]string, 2*len(c.orders.Roster))
+	for name, agent := range c.agents {
+		if agent.Hostname != "" {
+			names[agent.Hostname] = max(names[agent.Hostname], name)
+		}
+	}
 	for _, member := range c.orders.Roster {
 		names[member.Name], names[member.Address] = member.Name, member.Name
 	}

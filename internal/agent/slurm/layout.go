@@ -26,15 +26,16 @@ type layout struct {
 	Fabric      fabric `json:"fabric,omitzero"`
 }
 
-// A pool declares the nodes numbered 1 to Count.
+// A pool declares the nodes numbered 1 to Count, and the Named ones.
 type pool struct {
 	Count    int           `json:"count"`
 	Hardware wire.Hardware `json:"hardware"`
 	// Except has, by number, the nodes whose machines are of another type.
 	Except map[int]wire.Hardware `json:"except,omitempty"`
 	// Features are joined by commas. Labelled has the nodes with others, by number.
-	Features string         `json:"features,omitempty"`
-	Labelled map[int]string `json:"labelled,omitempty"`
+	Features string           `json:"features,omitempty"`
+	Labelled map[int]string   `json:"labelled,omitempty"`
+	Named    map[string]named `json:"named,omitempty"`
 }
 
 type partition struct {
@@ -53,7 +54,7 @@ const maxNumber = 60000
 // numberOf returns a worker's number in its pool, or zero for an odd name.
 func numberOf(cluster string, member wire.Member) int {
 	n, _ := strconv.Atoi(member.Name[strings.LastIndexByte(member.Name, '-')+1:])
-	if n > maxNumber || member.Role != wire.RoleWorker || member.Name != nodeName(cluster, member.Pool, n) {
+	if n > maxNumber || member.Adopted || member.Role != wire.RoleWorker || member.Name != nodeName(cluster, member.Pool, n) {
 		return 0
 	}
 	return n
@@ -100,6 +101,9 @@ func (l *layout) nodes(cluster string) map[string]wire.Hardware {
 	for name, p := range l.Pools {
 		for n := 1; n <= p.Count; n++ {
 			nodes[nodeName(cluster, name, n)] = p.hardware(n)
+		}
+		for node, own := range p.Named {
+			nodes[node] = own.Hardware
 		}
 	}
 	return nodes
@@ -148,7 +152,7 @@ func (l *layout) next(orders *wire.Orders, now *snapshot, opened map[string]stri
 		for n := range members[name] {
 			need = max(need, n)
 		}
-		if need > p.Count || p.Count == 0 {
+		if ordered.MachineType != "" && (need > p.Count || p.Count == 0) {
 			p.Count = withHeadroom(need)
 		}
 		p.label(name, orders)
@@ -184,6 +188,7 @@ func (l *layout) next(orders *wire.Orders, now *snapshot, opened map[string]stri
 			next.Pools[name] = p
 		}
 	}
+	next.name(l, orders, now, opened)
 	return next
 }
 
@@ -202,12 +207,7 @@ func (l *layout) uses(pool string) bool {
 
 // vacant reports whether no node of the pool holds a job or could be given one.
 func (p pool) vacant(cluster, name string, now *snapshot) bool {
-	for n := 1; n <= p.Count; n++ {
-		if !now.unused(nodeName(cluster, name, n)) {
-			return false
-		}
-	}
-	return true
+	return !slices.ContainsFunc(p.names(cluster, name), func(node string) bool { return !now.unused(node) })
 }
 
 // fallback returns orders with the partitions, extra text, scripts and accounting

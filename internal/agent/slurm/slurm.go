@@ -39,6 +39,8 @@ type Config struct {
 	Cluster string
 	// Name and Address are the head's.
 	Name, Address string
+	// Hostname is the head's own, which slurmctld must find in its file, if that is not Name.
+	Hostname string
 	// Dir is a directory of the state disk.
 	Dir string
 	// Equipped reports whether Slurm is installed and munge runs.

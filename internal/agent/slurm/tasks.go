@@ -106,7 +106,7 @@ func (c *Controller) doTask(ctx context.Context, task wire.Task) (refused string
 		return c.cancelNamed(ctx, now, task)
 	case wire.TaskDismiss:
 		c.pardon(task)
-	case wire.TaskCordon, wire.TaskEvict, wire.TaskUncordon:
+	case wire.TaskCordon, wire.TaskDrain, wire.TaskEvict, wire.TaskUncordon:
 	default:
 		return fmt.Sprintf("this head's agent cannot %q", task.Verb), nil
 	}

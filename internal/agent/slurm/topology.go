@@ -28,9 +28,7 @@ var (
 )
 
 // WriteConf installs a slurm.conf of muster's, and the topology.conf that it holds.
-func WriteConf(conf string) error { return writeConf(ConfPath, conf) }
-
-func writeConf(path, conf string) error {
+func WriteConf(path, conf string) error {
 	var lines strings.Builder
 	for _, match := range topologyLine.FindAllStringSubmatch(conf, -1) {
 		lines.WriteString(match[1])
@@ -94,18 +92,24 @@ const unplaced = "unplaced"
 // tree has one root, so that any nodes can still share a job.
 func (l *layout) tree(cluster string) (lines []string) {
 	leaves, children := map[string][]string{}, map[string][]string{}
+	add := func(nodes string, path []string) {
+		leaves[path[len(path)-1]] = append(leaves[path[len(path)-1]], nodes)
+		for i, child := range path[1:] {
+			children[path[i]] = append(children[path[i]], child)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(l.Pools)) {
+		for _, node := range slices.Sorted(maps.Keys(l.Pools[name].Named)) {
+			add(node, switchesTo(l.Fabric.Places[node], ""))
+		}
 		count := l.Pools[name].Count
 		for first, n := 1, 1; n <= count; n++ {
 			path := l.switches(cluster, name, n)
 			if n < count && slices.Equal(path, l.switches(cluster, name, n+1)) {
 				continue
 			}
-			leaf := path[len(path)-1]
-			leaves[leaf], first = append(leaves[leaf], nodeRange(cluster, name, first, n)), n+1
-			for i, child := range path[1:] {
-				children[path[i]] = append(children[path[i]], child)
-			}
+			add(nodeRange(cluster, name, first, n), path)
+			first = n + 1
 		}
 	}
 	if known := len(leaves) - min(len(leaves[unplaced]), 1); known < 2 {
@@ -123,27 +127,33 @@ func (l *layout) tree(cluster string) (lines []string) {
 // switches returns the names of those from the root down to a node. A domain is a
 // leaf, where the first of its machines is, whether or not the node has had one.
 func (l *layout) switches(cluster, pool string, n int) []string {
-	size, path := l.Fabric.Domains[pool], []string{"root"}
-	place := l.Fabric.Places[nodeName(cluster, pool, n)]
-	if size > 0 {
-		place = nil
-		for first, i := n-(n-1)%size, 0; i < size && place == nil; i++ {
-			place = l.Fabric.Places[nodeName(cluster, pool, first+i)]
-		}
+	size := l.Fabric.Domains[pool]
+	if size == 0 {
+		return switchesTo(l.Fabric.Places[nodeName(cluster, pool, n)], "")
 	}
-	if size == 0 && len(place) == 0 {
+	var place []string
+	for first, i := n-(n-1)%size, 0; i < size && place == nil; i++ {
+		place = l.Fabric.Places[nodeName(cluster, pool, first+i)]
+	}
+	return switchesTo(place, domainName(pool, size, n))
+}
+
+// switchesTo is switches for a place, and the domain there if there is one.
+func switchesTo(place []string, domain string) []string {
+	path := []string{"root"}
+	if domain == "" && len(place) == 0 {
 		return append(path, unplaced)
 	}
 	for i := range place {
-		if leaf := i == len(place)-1; !leaf || size == 0 {
+		if leaf := i == len(place)-1; !leaf || domain == "" {
 			// A name may be any text, and need be unique only within its parent. One
 			// that ended in digits would be read as a number of a host list.
 			unique := host.Digest(append([]string{fmt.Sprint(leaf)}, place[:i+1]...)...)
 			path = append(path, fmt.Sprintf("%.40s_%.8sx", notPlain.ReplaceAllString(place[i], "-"), unique))
 		}
 	}
-	if size > 0 {
-		path = append(path, domainName(pool, size, n))
+	if domain != "" {
+		path = append(path, domain)
 	}
 	return path
 }

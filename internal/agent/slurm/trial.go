@@ -43,7 +43,7 @@ func (c *Controller) try(ctx context.Context, l *layout) error {
 	}
 	defer os.RemoveAll(dir)
 	path, conf := filepath.Join(dir, "slurm.conf"), c.render(l, dir)
-	err := errors.Join(writeConf(path, l.offline(conf.text(false))), os.WriteFile(filepath.Join(dir, "gres.conf"), []byte(conf.gres), 0o600))
+	err := errors.Join(WriteConf(path, l.offline(conf.text(false))), os.WriteFile(filepath.Join(dir, "gres.conf"), []byte(conf.gres), 0o600))
 	if err != nil {
 		return err
 	}

@@ -44,12 +44,12 @@ const (
 )
 
 // Confine returns a worker's slurm.conf with jobs confined to their GPUs, if
-// the machine can do that, and writes cgroup.conf unless the image has its own.
+// the machine can do that, and writes cgroup.conf in dir unless the image has its own.
 // First says that no slurmd has run in this boot. Only then is confinement
 // turned on, since slurmd must not change how it tracks a job that is running.
-func Confine(conf string, first bool) (string, error) { return confine("/", conf, first) }
+func Confine(dir, conf string, first bool) (string, error) { return confine("/", dir, conf, first) }
 
-func confine(root, conf string, first bool) (string, error) {
+func confine(root, dir, conf string, first bool) (string, error) {
 	mark := filepath.Join(root, host.RunDir, "confined")
 	if first && usableCgroups(root) {
 		if err := host.Write(mark, nil, 0o644); err != nil {
@@ -61,7 +61,7 @@ func confine(root, conf string, first bool) (string, error) {
 	if _, err := os.Stat(mark); err != nil || !strings.Contains(ours, unconfined) {
 		return conf, nil
 	}
-	path := filepath.Join(root, filepath.Dir(ConfPath), "cgroup.conf")
+	path := filepath.Join(root, dir, "cgroup.conf")
 	current, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) || strings.HasPrefix(string(current), "# Written by muster") {
 		err = host.Write(path, []byte(confinement), 0o644)

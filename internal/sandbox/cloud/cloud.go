@@ -118,6 +118,7 @@ func New(opts Options) (*Cloud, error) {
 	c.routeCompute()
 	c.routeStorage()
 	c.routeAccounts()
+	c.routeSecrets()
 	c.routeFilestore()
 	c.routeLustre()
 	c.routeProject()

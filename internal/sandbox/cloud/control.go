@@ -24,6 +24,7 @@ func (c *Cloud) routeControl() {
 	add("POST", "sharedVPCs", command(c.shareVPC))
 	add("POST", "accounts", command(c.addAccount))
 	add("POST", "loginUsers", command(c.addLoginUser))
+	add("POST", "secrets", command(c.addSecret))
 	add("POST", "stock", command(c.setStock))
 	add("POST", "machineTypes", command(c.addMachineType))
 	add("POST", "images", command(c.addImage))

@@ -70,6 +70,9 @@ func (c *Cloud) authenticate(q *call) error {
 	if !c.reachesGoogle(inst.NetworkInterfaces[0]) {
 		return refuse(http.StatusForbidden, "forbidden", "%s has no route to Google's APIs: it has no external address, and its subnetwork has neither privateIpGoogleAccess nor a NAT.", inst.GetName())
 	}
+	if q.route.service == secretService && slices.Contains(account.Scopes, scopePrefix+"cloud-platform") {
+		return nil
+	}
 	if q.route.service != storageService {
 		return refuse(http.StatusForbidden, "forbidden", "%s has no role on the project.", account.GetEmail())
 	}

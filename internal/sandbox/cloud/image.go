@@ -17,6 +17,7 @@ import (
 var publicFamilies = []control.Image{
 	{Project: "ubuntu-os-accelerator-images", Family: "ubuntu-accelerator-2404-amd64-with-nvidia-580"},
 	{Project: "ubuntu-os-accelerator-images", Family: "ubuntu-accelerator-2404-arm64-with-nvidia-580", Arch: "arm64"},
+	{Project: "ubuntu-os-accelerator-images", Family: "ubuntu-accelerator-2404-amd64-with-nvidia-570"},
 	{Project: "ubuntu-os-accelerator-images", Family: "ubuntu-accelerator-2204-amd64-with-nvidia-570"},
 	{Project: "ubuntu-os-cloud", Family: "ubuntu-2404-lts-amd64"},
 	{Project: "ubuntu-os-cloud", Family: "ubuntu-2404-lts-arm64", Arch: "arm64"},

@@ -6,14 +6,15 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"unicode/utf8"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 )
 
 var (
 	namePattern        = regexp.MustCompile(`^[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?$`)
-	labelKeyPattern    = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
-	labelValuePattern  = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+	labelKeyPattern    = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
+	labelValuePattern  = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 	metadataKeyPattern = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,128}$`)
 )
 
@@ -37,10 +38,10 @@ func checkLabels(labels map[string]string) error {
 		return invalidField("resource.labels", len(labels), "At most %d labels are allowed.", maxLabels)
 	}
 	for _, key := range sortedKeys(labels) {
-		if !labelKeyPattern.MatchString(key) {
+		if !labelKeyPattern.MatchString(key) || utf8.RuneCountInString(key) > 63 {
 			return invalidField("resource.labels", key, "A label key has 1 to 63 lowercase letters, digits, underscores and dashes, and starts with a letter.")
 		}
-		if !labelValuePattern.MatchString(labels[key]) {
+		if !labelValuePattern.MatchString(labels[key]) || utf8.RuneCountInString(labels[key]) > 63 {
 			return invalidField("resource.labels", labels[key], "A label value has at most 63 lowercase letters, digits, underscores and dashes.")
 		}
 	}

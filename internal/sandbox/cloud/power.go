@@ -57,6 +57,16 @@ func (c *Cloud) resetInstance(_ *call, r ref) (*change, error) {
 	return &change{target: r, verb: "reset"}, nil
 }
 
+// reboot is a machine's own. Google would list no operation for it.
+func (c *Cloud) reboot(r ref, id string) error {
+	inst := peek[*computepb.Instance](c, r)
+	if inst.GetStatus() != running || machineID(inst) != id || c.busy[r.key()] != "" {
+		return notReady(r.key())
+	}
+	c.chore(r, "reset", "Instance rebooted itself.")
+	return nil
+}
+
 // powerFor returns the calls to the Runner that finish an operation, or nil.
 func (c *Cloud) powerFor(r ref, verb string) func() error {
 	inst, runner := peek[*computepb.Instance](c, r), c.opts.Runner
@@ -126,6 +136,7 @@ func (c *Cloud) starter(inst *computepb.Instance) func() error {
 		API:   &guest{cloud: c, at: r, id: inst.GetId()},
 		Share: func(addr netip.Addr, export string) (string, error) { return c.share(network, addr, export) },
 	}
+	spec.Reboot = func() error { return c.locked(func() error { return c.reboot(r, spec.ID) }) }
 	spec.GPUs, spec.Accelerator, spec.Defects = c.gpusOf(inst), c.typeOf(inst).Accelerator, c.stored(r).Defects
 	if c.flaw(inst) == control.BrokenBoot {
 		return func() error { return nil }

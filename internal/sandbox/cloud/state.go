@@ -41,6 +41,8 @@ type state struct {
 	hosts *table[string]
 	// logins holds the OS Login users, keyed by project and name.
 	logins *table[control.LoginUser]
+	// secrets is keyed by project and name.
+	secrets *table[secret]
 }
 
 func (c *Cloud) makeTables() {
@@ -54,6 +56,7 @@ func (c *Cloud) makeTables() {
 	}
 	s.hosts = newTable[string](s, "hosts", nil)
 	s.logins = newTable[control.LoginUser](s, "logins", nil)
+	s.secrets = newTable[secret](s, "secrets", nil)
 	s.buckets = newTable[bucket](s, "buckets", nil)
 	s.objects = newTable(s, "objects", c.indexObject)
 	s.accounts = newTable[account](s, "accounts", nil)

@@ -1,11 +1,13 @@
 package cloud
 
 import (
+	"context"
 	"io"
 	"math"
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -15,6 +17,22 @@ import (
 
 // proxyRange is where Identity-Aware Proxy's connections come from.
 var proxyRange = netip.MustParsePrefix("35.235.240.0/20")
+
+type proxiedKey struct{}
+
+// Proxy answers CONNECT INSTANCE:PORT with a tunnel. The proxy's user and password
+// are the instance's project and zone.
+func (c *Cloud) Proxy(w http.ResponseWriter, r *http.Request) {
+	project, zone, _ := (&http.Request{Header: http.Header{"Authorization": r.Header.Values("Proxy-Authorization")}}).BasicAuth()
+	instance, port, _ := net.SplitHostPort(r.Host)
+	tunnel := r.Clone(context.WithValue(r.Context(), proxiedKey{}, true))
+	tunnel.Method, tunnel.URL = http.MethodGet, &url.URL{
+		Path: "/sandbox/v1/tunnel", RawQuery: url.Values{"project": {project}, "zone": {zone}, "instance": {instance}, "port": {port}}.Encode(),
+	}
+	tunnel.Body = http.NoBody
+	tunnel.Header.Set("Upgrade", control.TunnelProtocol)
+	c.ServeHTTP(w, tunnel)
+}
 
 func (c *Cloud) openTunnel(q *call) (any, error) {
 	r := ref{q.query.Get("project"), "zones/" + q.query.Get("zone"), instances, q.query.Get("instance")}
@@ -42,21 +60,25 @@ func (c *Cloud) openTunnel(q *call) (any, error) {
 				return
 			}
 			defer far.Close()
-			c.splice(w, far)
+			reply := "101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: " + control.TunnelProtocol
+			if req.Context().Value(proxiedKey{}) != nil {
+				reply = "200 OK"
+			}
+			c.splice(w, far, reply)
 		}), nil
 	}), nil
 }
 
 // splice carries bytes both ways until both ends have finished, either breaks,
 // or the cloud closes.
-func (c *Cloud) splice(w http.ResponseWriter, far net.Conn) {
+func (c *Cloud) splice(w http.ResponseWriter, far net.Conn, reply string) {
 	near, buffered, err := http.NewResponseController(w).Hijack()
 	if err != nil {
 		writeError(w, controlService, err)
 		return
 	}
 	defer near.Close()
-	if _, err := io.WriteString(near, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+control.TunnelProtocol+"\r\n\r\n"); err != nil {
+	if _, err := io.WriteString(near, "HTTP/1.1 "+reply+"\r\n\r\n"); err != nil {
 		return
 	}
 	halfClosed := make(chan bool, 2)

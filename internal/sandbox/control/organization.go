@@ -59,3 +59,16 @@ type LoginUser struct {
 func (c *Client) AddLoginUser(ctx context.Context, u LoginUser) error {
 	return c.call(ctx, "add OS Login user "+u.Email, http.MethodPost, "loginUsers", u, nil)
 }
+
+// A Secret is a version of one in Secret Manager, which the project's own service
+// accounts may read.
+type Secret struct {
+	Project string `json:"project"`
+	Name    string `json:"name"`
+	Text    string `json:"text"`
+}
+
+// AddSecret adds a version to a secret, which it makes if need be.
+func (c *Client) AddSecret(ctx context.Context, s Secret) error {
+	return c.call(ctx, "add secret "+s.Name, http.MethodPost, "secrets", s, nil)
+}

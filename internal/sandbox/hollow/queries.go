@@ -24,7 +24,7 @@ func (s *source) Log(_ context.Context, q wire.LogQuery, cursor string) (wire.Lo
 	if !rostered {
 		return wire.LogLines{}, "", fmt.Errorf("the cluster has no machine %s", q.Node)
 	}
-	if err := q.Check(member.Role); err != nil {
+	if err := q.Check(append(member.Logs(false), wire.LogKubelet, wire.LogRuntime)); err != nil {
 		return wire.LogLines{}, "", err
 	}
 	text := []byte("This machine is hollow: it keeps no such log.\n")

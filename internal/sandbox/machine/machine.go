@@ -40,6 +40,8 @@ type Spec struct {
 	// Share returns the directory behind a Filestore export, or an error if the
 	// machine's network has no such address and export.
 	Share func(address netip.Addr, export string) (dir string, err error)
+	// Reboot has the cloud stop the machine and start it again, and does not wait.
+	Reboot func() error
 	// Volumes finds the other storage that it can mount.
 	Volumes Volumes
 }

@@ -27,8 +27,9 @@ type boot struct {
 	// Logged is what the kernel's log starts with. A Hung machine runs no script.
 	Logged []string
 	Hung   bool
-	// BootDir, Programs and Root are paths on the computer.
+	// BootDir, Programs, Root and Extras are paths on the computer.
 	BootDir, Programs, Root string
+	Extras                  []string
 }
 
 // What the sandbox adds to a machine is below /dev, the one place that neither

@@ -79,8 +79,8 @@ func hang() error {
 	return nil
 }
 
-// loads returns, by index, what jobs ask of the GPUs. Slurm names a job's GPUs in
-// the environment of each of its processes.
+// loads returns, by index, what jobs ask of the GPUs. Slurm and the device plugin
+// name a job's GPUs in the environment of each of its processes.
 func loads() (map[int]hardware.Load, error) {
 	pids, err := processes()
 	found, stated := map[int]hardware.Load{}, map[int]bool{}
@@ -91,7 +91,7 @@ func loads() (map[int]hardware.Load, error) {
 			value, _, _ := strings.Cut(rest, "\x00")
 			return value
 		}
-		if get("SLURM_JOB_ID") == "" || get("SLURM_SCRIPT_CONTEXT") != "" {
+		if get("SLURM_JOB_ID") == "" && get(podGPUsVariable) == "" || get("SLURM_SCRIPT_CONTEXT") != "" {
 			continue
 		}
 		percent, unstated := strconv.ParseUint(get(loadVariable), 10, 8)

@@ -8,7 +8,8 @@
 // nothing outlives the server, however that dies.
 //
 // Inside a machine, the same binary stands in for the few programs that need
-// hardware: mount, blkid, mkfs.ext4, resize2fs, exportfs, nvidia-smi, dcgmi and nccl-tests.
+// hardware: mount, blkid, mkfs.ext4, resize2fs, exportfs, reboot, nvidia-smi, dcgmi,
+// nccl-tests and NVIDIA's device plugin.
 //
 // Machines are kept from each other and from accidents. They are no defence
 // against a hostile startup script.
@@ -21,6 +22,8 @@ type Options struct {
 	// Programs is a directory whose usr/ is laid over the computer's /usr, as
 	// package programs returns it. It may be empty.
 	Programs string
+	// Extras are laid over Programs in the same way, at each boot that finds them.
+	Extras []string
 	// Root, if set, is a whole root directory that machines boot from instead.
 	// It is never written to.
 	Root string

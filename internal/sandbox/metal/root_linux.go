@@ -99,8 +99,10 @@ func (b boot) borrowUsr() error {
 		return err
 	}
 	layers := []string{"/usr"}
-	if b.Programs != "" {
-		layers = []string{filepath.Join(b.Programs, "usr"), "/usr"}
+	for _, dir := range append([]string{b.Programs}, b.Extras...) {
+		if _, err := os.Stat(dir); err == nil {
+			layers = append([]string{filepath.Join(dir, "usr")}, layers...)
+		}
 	}
 	if overlay(usr, true, layers...) != nil {
 		// An overlay cannot keep its changes on NFS or on another overlay, as in

@@ -158,7 +158,7 @@ func (r *Runner) boot(h *host, logged []string) error {
 		Logged: logged, Hung: h.board.Has(control.Hang),
 		Devices: slices.Sorted(maps.Keys(spec.Disks)),
 		Script:  spec.Metadata["startup-script"],
-		BootDir: spec.BootDir, Programs: r.options.Programs, Root: r.options.Root,
+		BootDir: spec.BootDir, Programs: r.options.Programs, Root: r.options.Root, Extras: r.options.Extras,
 	}, nil)
 	if err != nil {
 		return err

@@ -16,15 +16,17 @@ import (
 // returns an exitError with the real program's status for the same failure.
 func standIns() map[string]func(args []string) error {
 	all := map[string]func([]string) error{
-		"blkid":         blkid,
-		"mkfs.ext4":     mkfs,
-		"resize2fs":     resize2fs,
-		"mount":         mountCommand,
-		"mount.nfs":     mountNFSCommand,
-		"mount.lustre":  clientCommand("lustre"),
-		"mount.gcsfuse": clientCommand("gcsfuse"),
-		"mdadm":         mdadm,
-		"exportfs":      exportfs,
+		"blkid":                blkid,
+		"mkfs.ext4":            mkfs,
+		"resize2fs":            resize2fs,
+		"mount":                mountCommand,
+		"mount.nfs":            mountNFSCommand,
+		"mount.lustre":         clientCommand("lustre"),
+		"mount.gcsfuse":        clientCommand("gcsfuse"),
+		"mdadm":                mdadm,
+		"exportfs":             exportfs,
+		"reboot":               reboot,
+		"nvidia-device-plugin": devicePlugin,
 	}
 	maps.Copy(all, gpuStandIns())
 	return all
@@ -45,7 +47,12 @@ func (b boot) installStandIns() error {
 			return err
 		}
 	}
-	return nil
+	return installContainerTools()
+}
+
+func reboot([]string) error {
+	_, err := askRunner("reboot", nil, nil)
+	return err
 }
 
 type exitError struct {

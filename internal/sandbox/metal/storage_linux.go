@@ -94,8 +94,14 @@ func (r *Runner) serveStorage(h *host, l net.Listener) {
 			return nfsGrant{readOnly}, tree, err
 		}),
 		"mount-cloud": handle(func(m cloudMount, _ []*os.File) (any, []*os.File, error) { return r.mountFromCloud(h, m) }),
-		"array":       action(h.array),
-		"mount-nfs":   handle(func(m nfsMount, _ []*os.File) (any, []*os.File, error) { return r.mountNFS(h, m) }),
+		"reboot": action(func(any) error {
+			if h.spec.Reboot == nil {
+				return errors.ErrUnsupported
+			}
+			return h.spec.Reboot()
+		}),
+		"array":     action(h.array),
+		"mount-nfs": handle(func(m nfsMount, _ []*os.File) (any, []*os.File, error) { return r.mountNFS(h, m) }),
 		"set-exports": action(func(exports []export) error {
 			r.mu.Lock()
 			defer r.mu.Unlock()

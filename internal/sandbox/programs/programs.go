@@ -69,6 +69,8 @@ type shelf struct {
 	needs     []need
 	// aptOptions follow muster's own on apt-get's command line.
 	aptOptions []string
+	// conda is set if the packages are conda-forge's.
+	conda bool
 }
 
 // Find returns the directory whose usr/ completes the computer's /usr, or ""
@@ -131,7 +133,7 @@ func (s shelf) lacking(roots ...string) []string {
 			packages = append(packages, n.pkg)
 		}
 	}
-	return packages
+	return slices.Compact(packages)
 }
 
 func exists(path string) bool {
@@ -154,7 +156,11 @@ func (s shelf) ensure(ctx context.Context, out io.Writer) (string, error) {
 	if missing == nil {
 		return dir, nil
 	}
-	for _, tool := range []string{"apt-get", "dpkg-deb"} {
+	tools := []string{"apt-get", "dpkg-deb"}
+	if s.conda {
+		tools = []string{"micromamba"}
+	}
+	for _, tool := range tools {
 		if _, err := exec.LookPath(tool); err != nil {
 			return "", fmt.Errorf("%w; this computer has no %s to fetch them with, so install your distribution's packages of them", missing, tool)
 		}
@@ -177,11 +183,23 @@ func (s shelf) ensure(ctx context.Context, out io.Writer) (string, error) {
 	}
 
 	packages := s.lacking(s.root)
-	fmt.Fprintf(out, "Downloading %s with apt into %s.\nNothing is installed on this computer, and no service is started.\n", strings.Join(packages, ", "), s.dir)
+	fmt.Fprintf(out, "Downloading %s with %s into %s.\nNothing is installed on this computer, and no service is started.\n",
+		strings.Join(packages, ", "), strings.TrimSuffix(tools[0], "-get"), s.dir)
 	if err := s.fill(ctx, packages); err != nil {
 		return "", fmt.Errorf("obtain %s: %w", strings.Join(packages, ", "), cmp.Or(ctx.Err(), err))
 	}
 	return s.dir, nil
+}
+
+func (s shelf) fetch(ctx context.Context, work, tree string, packages []string) error {
+	if s.conda {
+		return s.fetchConda(ctx, work, tree, packages)
+	}
+	archives, err := download(ctx, work, packages, s.aptOptions)
+	if err != nil {
+		return err
+	}
+	return unpack(ctx, archives, tree)
 }
 
 // fill makes the shelf appear whole or not at all. The caller holds the lock.
@@ -204,16 +222,12 @@ func (s shelf) fill(ctx context.Context, packages []string) error {
 	}
 	defer os.RemoveAll(work)
 
-	archives, err := download(ctx, work, packages, s.aptOptions)
-	if err != nil {
-		return err
-	}
 	tree := filepath.Join(work, "tree")
-	if err := unpack(ctx, archives, tree); err != nil {
+	if err := s.fetch(ctx, work, tree, packages); err != nil {
 		return err
 	}
 	if still := s.lacking(s.root, tree); len(still) > 0 {
-		return fmt.Errorf("apt did not deliver the programs of %s; if it counts them as installed, reinstall them", strings.Join(still, ", "))
+		return fmt.Errorf("the download lacks the programs of %s; if apt counts them as installed, reinstall them", strings.Join(still, ", "))
 	}
 	if err := os.Rename(s.dir, filepath.Join(work, "incomplete")); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err

@@ -11,6 +11,9 @@ import (
 // Breaker is the Kind for a pool whose repairs have stopped.
 const Breaker Kind = "breaker"
 
+// Quarantine is the Kind for a machine that muster can neither mend nor replace.
+const Quarantine Kind = "quarantine"
+
 // Breakers returns a finding for each of a cluster's pools whose breaker has
 // tripped. The answer is not known if the pass did not plan the cluster.
 func Breakers(c plan.Cluster, state plan.State) (tripped []plan.Finding, known bool) {
@@ -18,21 +21,27 @@ func Breakers(c plan.Cluster, state plan.State) (tripped []plan.Finding, known b
 	return tripped, len(tripped) > 0 || c.Error == "" && state != plan.Refused
 }
 
-// trackBreakers tells of each pool's trip once.
+// trackBreakers tells of each pool's trip, and of each quarantine, once.
 func (n *Notifier) trackBreakers(now time.Time, fleet string, round plan.Round, i int) {
 	c := round.Plan.Clusters[i]
 	tripped, known := Breakers(c, round.Outcomes[i].State)
 	if !known {
 		return
 	}
-	prefix := "cluster/" + c.Name + "/" + string(Breaker) + "/"
+	n.trackEach(now, fleet, c.Name, Breaker, tripped)
+	n.trackEach(now, fleet, c.Name, Quarantine, slices.DeleteFunc(slices.Clone(c.Findings), func(f plan.Finding) bool { return f.Rule != "node-quarantined" }))
+}
+
+// trackEach tells of the findings once each, by their paths.
+func (n *Notifier) trackEach(now time.Time, fleet, cluster string, kind Kind, tripped []plan.Finding) {
+	prefix := "cluster/" + cluster + "/" + string(kind) + "/"
 	for key := range n.state.Episodes {
 		if strings.HasPrefix(key, prefix) && !slices.ContainsFunc(tripped, func(f plan.Finding) bool { return prefix+f.Path == key }) {
 			n.track(now, key, false, "", nil)
 		}
 	}
 	for _, f := range tripped {
-		n.track(now, prefix+f.Path, true, "", func() string { return n.message(Breaker, fleet, c.Name, "", f.Message) })
+		n.track(now, prefix+f.Path, true, "", func() string { return n.message(kind, fleet, cluster, "", f.Message) })
 	}
 }
 

@@ -109,7 +109,10 @@ func (p *planner) rung(m *machine, least, tried plan.Remedy) plan.Remedy {
 	remedy := ladder[min(max(slices.Index(ladder, least), slices.Index(ladder, tried)+1), len(ladder)-1)]
 	// The cloud takes a report only of a GPU fault on a machine that runs.
 	if remedy == plan.ReportHost && (!m.desired.Reportable || m.node.Condition.Fault == nil) {
-		return plan.ReplaceMachine
+		remedy = plan.ReplaceMachine
+	}
+	if remedy == plan.ReplaceMachine && m.desired.Adopted {
+		return plan.Quarantine
 	}
 	return remedy
 }

@@ -63,7 +63,7 @@ func (p *planner) reckon(g *group, wanted []*machine, proven bool) budget {
 			outage, out = Outage{Since: p.Now, Shape: g.shape}, true
 		}
 		if !out {
-			if m.close.Evict && m.actual != nil && !p.ledger.Repairs[m.name].Away {
+			if m.ousting() && m.actual != nil && !p.ledger.Repairs[m.name].Away {
 				b.used, b.atRisk = b.used+1, b.atRisk+1
 			}
 			continue
@@ -80,7 +80,7 @@ func (p *planner) reckon(g *group, wanted []*machine, proven bool) budget {
 		b.used, b.jobs[outage.Job] = b.used+1, outage.Job != ""
 		// The cloud can still fail a machine that it is provisioning.
 		risked := 0
-		if !m.settled() || m.doomed() || m.close.Evict {
+		if !m.settled() || m.doomed() || m.ousting() {
 			risked = 1
 		}
 		b.atRisk += risked

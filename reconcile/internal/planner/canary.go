@@ -52,7 +52,7 @@ func (r *rollout) tryCanary() {
 
 // asProven reports whether a machine that exists has the last proven shape.
 func (r *rollout) asProven(m *machine) bool {
-	if r.earlier == nil {
+	if r.earlier == nil || r.aloof(m) {
 		return !r.ledger.Outages[m.name].Canary
 	}
 	_, stale := differences(r.earlier, m.actual)
@@ -78,7 +78,7 @@ func (r *rollout) holdNewcomers() {
 // findCanary returns the machine that has, or is about to get, the new shape.
 func (r *rollout) findCanary() *machine {
 	for _, m := range r.wanted {
-		if m.fresh() || r.ledger.Outages[m.name].Canary && (m.actual == nil || m.doomed()) {
+		if m.fresh() && !r.aloof(m) || r.ledger.Outages[m.name].Canary && (m.actual == nil || m.doomed()) {
 			return r.appoint(m)
 		}
 	}
@@ -99,19 +99,20 @@ func (r *rollout) appoint(m *machine) *machine {
 // be empty. It returns nil while there is none.
 func (r *rollout) makeCanary() *machine {
 	for _, m := range r.wanted {
-		if _, out := r.ledger.Outages[m.name]; m.actual == nil && (!m.elastic || out) && !m.node.Ready || m.doomed() {
+		if _, out := r.ledger.Outages[m.name]; !r.aloof(m) && (m.actual == nil && (!m.elastic || out) && !m.node.Ready && (out || !m.desired.Adopted) || m.doomed()) {
 			return r.appoint(m)
 		}
 	}
 	// The best is one that is out of service already, and the worst one that a
-	// person has drained, perhaps to look into it.
+	// person has drained, perhaps to look into it, or the head.
+	head := r.Cluster.HeadName()
 	slices.SortStableFunc(r.old, func(a, b *machine) int {
 		return cmp.Or(
-			latestEnd(a.lastJob()).Compare(latestEnd(b.lastJob())), compareBools(a.node.Cordoned, b.node.Cordoned),
+			compareBools(a.name == head, b.name == head), latestEnd(a.lastJob()).Compare(latestEnd(b.lastJob())), compareBools(a.node.Cordoned, b.node.Cordoned),
 			compareBools(a.ready(), b.ready()), compareBools(b.closed(), a.closed()),
 		)
 	})
-	evicting := slices.ContainsFunc(r.old, func(m *machine) bool { return m.close.Evict })
+	evicting := slices.ContainsFunc(r.old, func(m *machine) bool { return m.ousting() })
 	for _, m := range r.old {
 		// One that is out of service may hold the budget that the others wait for.
 		if _, out := r.ledger.Outages[m.name]; out || r.retired(m) || m.closed() && !evicting {
@@ -119,7 +120,7 @@ func (r *rollout) makeCanary() *machine {
 			if r.replace(m, cmp.Or(m.close.Reason, closedCandidate)); m.doomed() {
 				return r.appoint(m)
 			}
-			evicting = evicting || m.close.Evict
+			evicting = evicting || m.ousting()
 		}
 	}
 	r.closeCandidates()
@@ -157,7 +158,9 @@ func (r *rollout) closeCandidates() {
 // What the queue asks for, and what is lost while the new shape is in doubt, gets
 // the last proven one.
 func (r *rollout) shapeFor(m *machine) obstacle {
-	if r.proven {
+	if r.aloof(m) {
+		return obstacle{}
+	} else if r.proven {
 		return r.outOfTurn(r.group)
 	}
 	if m == r.canary && r.barred.code == "" {
@@ -167,7 +170,7 @@ func (r *rollout) shapeFor(m *machine) obstacle {
 	_, out := r.ledger.Outages[m.name]
 	lost := out || m.member.Name != ""
 	if m.elastic || r.barred.code != "" && (lost || r.barred.code != plan.WaitDependency) || lost && (r.canary == nil || r.stall.code != "" || r.refusal != "") {
-		if r.earlier != nil {
+		if r.earlier != nil && !m.desired.Adopted {
 			m.want(r.earlier)
 			return obstacle{}
 		}

@@ -94,7 +94,7 @@ func (p *planner) planNodes() {
 		c := plan.Change{Action: plan.Update, Kind: plan.Node, Name: m.name, Pool: m.pool, Path: m.desired.Path, Cause: plan.Pending}
 		switch node := m.node; {
 		case node.InstanceID != m.actual.ID:
-			wait(&c, plan.WaitNode, "its agent has not enrolled yet")
+			wait(&c, plan.WaitNode, "%s", m.unenrolled())
 		case node.Condition.Fault != nil && p.worked && !p.ledger.Outages[m.name].Canary && node.Generation == p.orders.Generation:
 			// A finding says so, and the description has been reached.
 			continue

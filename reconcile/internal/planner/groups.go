@@ -16,6 +16,8 @@ type group struct {
 	name string
 	// template is nil for a pool that has left the config.
 	template *plan.Resource
+	// adopted holds the descriptions of the machines that a pool names.
+	adopted map[string]*plan.Resource
 	// fields are those of the template that cannot change in place, and shape is
 	// their digest.
 	fields map[string]string
@@ -32,19 +34,25 @@ func (g *group) isPool() bool {
 func (p *planner) group() {
 	byName := map[string]*group{}
 	of := func(name, pool string) *group {
-		name = cmp.Or(pool, string(p.role(name)))
+		if role := p.role(name); pool != "" || role == wire.RoleWorker {
+			name = cmp.Or(pool, unwanted)
+		} else {
+			name = string(role)
+		}
 		if byName[name] == nil {
-			byName[name] = &group{name: name}
+			byName[name] = &group{name: name, adopted: map[string]*plan.Resource{}}
 		}
 		return byName[name]
 	}
 	for _, desired := range p.Desired {
-		if desired.Kind == plan.Machine {
+		switch {
+		case desired.Kind != plan.Machine || desired.Name != "" && !p.settle(&desired):
+		case desired.Name != "" && desired.Pool != "":
+			of(desired.Name, desired.Pool).adopted[desired.Name] = &desired
+		default:
 			g := of(desired.Name, desired.Pool)
 			g.template, g.fields = &desired, fixedFields(desired)
-			if g.shape = digest(g.fields); desired.Name != "" {
-				p.machine(desired.Name, "")
-			}
+			g.shape = digest(g.fields)
 		}
 	}
 	for _, m := range p.machines {
@@ -104,7 +112,7 @@ func (p *planner) pins(g *group) map[string]string {
 	}
 	take(p.ledger.Proven[g.name].Fields, p.ledger.Proven[g.name].Pinned)
 	for _, m := range g.machines {
-		if m.actual != nil {
+		if m.actual != nil && !m.actual.Adopted {
 			take(m.actual.Fields, m.actual.Aliases)
 		}
 	}
@@ -144,7 +152,7 @@ func (p *planner) prove(g *group) bool {
 		// The description may be out of date, so it proves nothing.
 		return !recorded
 	}
-	if p.unknown == "" && slices.ContainsFunc(g.machines, func(m *machine) bool { return m.fresh() && m.settled() && m.ready() }) {
+	if p.unknown == "" && slices.ContainsFunc(g.machines, func(m *machine) bool { return m.fresh() && m.settled() && m.ready() && !g.aloof(m) }) {
 		pool := shapeOf(p.Cluster, g.name)
 		p.ledger.Proven[g.name] = Shape{Fields: g.fields, Pinned: g.template.Pinned, Pool: pool, Type: p.types[pool.MachineType]}
 		return true
@@ -161,7 +169,10 @@ func shapeOf(c schema.Cluster, group string) schema.Pool {
 	case wire.RoleLogin:
 		return schema.Pool{MachineType: c.Login.MachineType, Image: c.Login.Image, Software: c.Login.Software, BootDisk: c.Login.BootDisk}
 	}
-	return c.Pools[group]
+	// The ledger need not list a pool's machines again.
+	pool := c.Pools[group]
+	pool.Hosts, pool.Adopt = nil, nil
+	return pool
 }
 
 // fallback returns the template of the group's last proven shape, or nil.
@@ -233,6 +244,9 @@ func (p *planner) bring(m *machine, hindrance obstacle) {
 		c.Cause = plan.Demand
 	case m.member.Name != "" && !m.member.Close.Final:
 		c.Cause = plan.Missing
+	}
+	if m.desired.Adopted && m.desired.Absent {
+		hindrance = because(plan.WaitDisruptive, "%s", m.desired.Aliases["absent"])
 	}
 	if hindrance.code != "" {
 		hindrance.delay(&c)

@@ -16,7 +16,10 @@ func (p *planner) guard() {
 	for _, c := range p.out.Changes {
 		switch {
 		case c.Kind == plan.Machine && c.Pool != "":
-		case c.WaitingFor == plan.WaitName:
+		case c.WaitingFor == plan.WaitName && c.Path == "hosts":
+			p.find(plan.Deny, "name-taken", c.Path,
+				"%s is the head of another fleet's cluster %s, so muster leaves it alone; choose another head, or restore fleet.name if that changed", c.Desired.Scope, p.Cluster.Name)
+		case c.WaitingFor == plan.WaitName && !c.Desired.Adopted:
 			p.find(plan.Deny, "name-taken", c.Path,
 				"%s %s exists in %s and does not carry this cluster's mark, so muster leaves it alone; "+
 					"give the cluster another name, or restore fleet.name if that changed", c.Kind, c.Name, c.Desired.Scope)
@@ -44,6 +47,7 @@ func (p *planner) guard() {
 			}
 		}
 	}
+	p.guardAdoptions()
 	p.guardRenamedVolumes()
 	p.guardRenamedPools()
 	p.warnOfLogouts()
@@ -107,6 +111,9 @@ func (p *planner) warnOfLogouts() {
 
 // fieldPath points at the config behind a field.
 func fieldPath(c plan.Change, f plan.Field) string {
+	if c.Path == "hosts" {
+		return c.Path
+	}
 	if f.Name == "location" {
 		project, _, _ := strings.Cut(f.To, "/")
 		if before, _, _ := strings.Cut(f.From, "/"); before != project {

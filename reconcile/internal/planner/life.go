@@ -64,7 +64,7 @@ func (p *planner) cameUp() bool {
 		}
 	}
 	for _, pool := range p.Cluster.Pools {
-		if pool.Size > 0 {
+		if pool.Least() > 0 {
 			return false
 		}
 	}
@@ -110,7 +110,7 @@ func (p *planner) hopeless() string {
 func (p *planner) barren(late func(*machine) bool) string {
 	var causes []string
 	for _, g := range p.groups {
-		if g.template == nil || !g.isPool() || p.Cluster.Pools[g.name].Size == 0 {
+		if g.template == nil || !g.isPool() || p.Cluster.Pools[g.name].Least() == 0 {
 			continue
 		}
 		cause := cmp.Or(p.Attempts["pool/"+g.name].Error, p.Attempts["pool/"+g.name+"/domain-1"].Error)
@@ -119,6 +119,8 @@ func (p *planner) barren(late func(*machine) bool) string {
 				return ""
 			} else if m.actual != nil {
 				cause = m.name + ": " + cmp.Or(m.actual.Busy, m.node.Problem, "it is not ready")
+			} else if g.adopted[m.name] != nil {
+				cause = cmp.Or(cause, p.Attempts["machine/"+m.name].Error)
 			}
 		}
 		for _, need := range g.template.Needs {
@@ -151,9 +153,11 @@ func (p *planner) forced() bool {
 }
 
 // attended reports whether an ending cluster still needs its head and all that
-// the head needs, to tell when the workers' jobs have ended.
+// the head needs: to tell when the workers' jobs have ended, or to take their nodes
+// out of a scheduler that will outlast it.
 func (p *planner) attended() bool {
-	return p.count(func(m *machine) bool { return m.pool != "" }) > 0 && !p.forced()
+	tidying := p.unknown == "" && p.Report.Registered > 0 && p.Report.Problem == nil
+	return tidying || p.count(func(m *machine) bool { return m.pool != "" }) > 0 && !p.forced()
 }
 
 // count counts the machines that exist and match.
@@ -194,11 +198,18 @@ func (p *planner) planEnd(g *group) {
 				p.amend(g.template, m.actual)
 			}
 			hindrance = because(plan.WaitDependency, "needs the workers to have gone")
+			if p.count(func(m *machine) bool { return m.pool != "" }) == 0 {
+				hindrance = because(plan.WaitHead, "the head has yet to take its nodes out of Kubernetes")
+			}
 		case forced || !g.isPool():
 			p.seize(m, closedEnd)
 		default:
 			p.shut(m, closedEnd)
-			m.close.Final = p.retired(m)
+			if m.name == p.Cluster.HeadName() && p.count(func(m *machine) bool { return m.pool != "" }) > 1 {
+				hindrance = because(plan.WaitDependency, "needs the other workers to have gone")
+			} else {
+				m.close.Vacate, m.close.Final = m.close.Vacate || p.vacatable(m), p.retired(m)
+			}
 		}
 		p.disturb(m, p.releaseCause(), hindrance)
 	}

@@ -19,6 +19,8 @@ type machine struct {
 	// desired is nil for a machine that is not wanted, and actual for one that
 	// does not exist.
 	desired, actual *plan.Resource
+	// moving is set in place of desired for one that is wanted in another pool.
+	moving *plan.Resource
 	// member is zero if the roster lacks the name, and node if there is no
 	// current report of it.
 	member wire.Member
@@ -45,6 +47,7 @@ const (
 	closedEnd         = "shutting down"
 	closedRepair      = "repair"
 	closedMaintenance = "maintenance"
+	closedQuarantine  = "quarantine"
 )
 
 // gather fills p.machines from the cloud, the roster and the report.
@@ -63,6 +66,9 @@ func (p *planner) gather() {
 			}
 			if m.actual = actual; !m.rostered() {
 				m.close = wire.Closure{}
+			}
+			if actual.Adopted {
+				m.pool = actual.Pool
 			}
 		}
 	}
@@ -133,6 +139,14 @@ func (m *machine) mayTakeJobs() bool {
 // retired reports whether the machine can be deleted without harming a job.
 func (p *planner) retired(m *machine) bool {
 	return m.settled() && (m.actual.Stopped || p.unknown == "" && m.acknowledged() && m.node.Ack.Empty && len(m.jobs) == 0)
+}
+
+// ousting reports whether the head is clearing the machine of its jobs.
+func (m *machine) ousting() bool { return m.close.Evict || m.close.Vacate }
+
+// vacatable reports whether a closed machine has only jobs that can move elsewhere.
+func (p *planner) vacatable(m *machine) bool {
+	return p.unknown == "" && m.acknowledged() && len(m.jobs) > 0 && !slices.ContainsFunc(m.jobs, func(job *wire.Job) bool { return !job.Movable })
 }
 
 // lastJob returns the job on the machine that may run longest, or nil.
@@ -209,8 +223,13 @@ func (p *planner) disturb(m *machine, cause plan.Cause, otherwise obstacle) {
 			c.Remedy, c.Fault = record.Remedy, record.Reason
 			c.Fields = append(slices.Clone(m.stale), plan.Field{Name: "reason", To: record.Reason})
 		}
+	} else if m.moving != nil && !p.ending {
+		m.move(&c)
 	} else if m.pool != "" {
 		c.Path = "pools." + m.pool
+	}
+	if m.actual.Adopted && c.Action == plan.Delete {
+		c.Fields = []plan.Field{{Name: "afterwards", To: m.actual.Aliases["afterwards"]}}
 	}
 	if m.rostered() && m.member.Close.Final && cause != plan.Requested {
 		c.Cause = plan.Pending
@@ -224,7 +243,7 @@ func (p *planner) disturb(m *machine, cause plan.Cause, otherwise obstacle) {
 		otherwise.delay(&c)
 	case m.doomed() && !exposed:
 		p.pace(&c)
-	case !m.closed() || p.retired(m):
+	case !m.closed() || p.retired(m) || otherwise.code == plan.WaitBudget && p.vacatable(m):
 		otherwise.delay(&c)
 	default:
 		p.draining(m).delay(&c)
@@ -294,9 +313,13 @@ func jobList(jobs []*wire.Job) string {
 	const most = 5
 	var names []string
 	var last time.Time
+	var blocker string
 	for _, job := range jobs {
 		if len(names) < most {
 			names = append(names, fmt.Sprintf("%s (%s)", job.ID, job.User))
+		}
+		if blocker == "" && job.Blocker != "" {
+			blocker = "; " + job.ID + " stays, since " + job.Blocker
 		}
 		if end := latestEnd(job); end.After(last) {
 			last = end
@@ -310,9 +333,9 @@ func jobList(jobs []*wire.Job) string {
 		text += fmt.Sprintf(" and %d more", len(jobs)-most)
 	}
 	if last.Equal(latestEnd(&wire.Job{})) {
-		return text + ", with no time limit"
+		return text + ", with no time limit" + blocker
 	}
-	return text + ", until " + last.UTC().Format(time.RFC3339) + " at the latest"
+	return text + ", until " + last.UTC().Format(time.RFC3339) + " at the latest" + blocker
 }
 
 // duration reads one of the config's, which the loader has checked.

@@ -18,7 +18,11 @@ var mountTypes = map[string]wire.MountType{
 
 // desiredMounts leaves the source empty for a volume that has no address yet.
 func (p *planner) desiredMounts() map[string]wire.Mount {
-	mounts := map[string]wire.Mount{home: {FromHead: true}}
+	mounts := map[string]wire.Mount{}
+	// The head shares a home from its state disk, if it has one, with those who log in.
+	if p.Cluster.Hosts == nil && p.Cluster.LoginName() != "" {
+		mounts[home] = wire.Mount{FromHead: true}
+	}
 	for key, volume := range p.Cluster.Volumes {
 		mount := wire.Mount{Type: mountTypes[volume.Kind], Source: volume.Source, ReadOnly: volume.ReadOnly, Pools: volume.Pools}
 		if actual := p.volume(key); actual != nil && (actual.Busy == "" || p.orders.Mounts[volume.MountPath].Source == actual.Address) {

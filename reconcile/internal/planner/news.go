@@ -10,7 +10,7 @@ import (
 
 var remedyWords = map[plan.Remedy]string{
 	plan.ResetGPU: "a GPU reset", plan.Reboot: "a reboot", plan.ReportHost: "a report of its host as faulty",
-	plan.ReplaceMachine: "a new machine", plan.Maintain: "maintenance",
+	plan.ReplaceMachine: "a new machine", plan.Maintain: "maintenance", plan.Quarantine: "quarantine",
 }
 
 // RepairNews says, a line each, which steps of repair lie between two ledgers.

@@ -157,6 +157,7 @@ func (p *planner) rosterFields(next []wire.Member) (fields []plan.Field) {
 func schedulerFields(orders wire.Orders) map[string]string {
 	fields := map[string]string{"extraConf": orders.ExtraConf}
 	maps.Copy(fields, watchFields(orders))
+	maps.Copy(fields, kubernetesFields(orders))
 	if orders.OSLogin {
 		fields["osLogin"] = "true"
 	}
@@ -165,7 +166,9 @@ func schedulerFields(orders wire.Orders) map[string]string {
 			fields["pools."+name+".domain"] = strconv.Itoa(pool.Domain)
 		}
 		node := pool.MachineType + ": " + hardwareText(orders.Hardware[pool.MachineType])
-		fields["pools."+name+".node"], fields["pools."+name+".maxSize"] = node, strconv.Itoa(pool.MaxSize)
+		if fields["pools."+name+".node"] = "as each host has it"; pool.MachineType != "" {
+			fields["pools."+name+".node"], fields["pools."+name+".maxSize"] = node, strconv.Itoa(pool.MaxSize)
+		}
 		fields["pools."+name+".features"] = strings.Join(pool.Features, ", ")
 		if pool.Elastic {
 			fields["pools."+name+".autoscales"] = "true"

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -32,16 +33,18 @@ func (p *planner) desiredOrders() wire.Orders {
 	}
 	// A muster that came without an agent leaves the cluster's as it is.
 	maps.Copy(next.Agents, p.orders.Agents)
-	for _, machineType := range p.Cluster.MachineTypes {
-		next.Agents[machineType.Arch] = cmp.Or(p.Agents[machineType.Arch], next.Agents[machineType.Arch])
+	for _, arch := range Architectures(p.Cluster, p.Actual) {
+		next.Agents[arch] = cmp.Or(p.Agents[arch], next.Agents[arch])
 	}
 	for name, pool := range p.Cluster.Pools {
 		t := p.types[pool.MachineType]
+		pool.MaxSize, pool.Size = pool.MaxSize-len(pool.Hosts), pool.Size-len(pool.Hosts)
 		next.Pools[name] = wire.Pool{
 			MachineType: pool.MachineType, MaxSize: pool.MaxSize, Features: features(pool.Labels), Elastic: pool.MaxSize > pool.Size,
 			Domain: t.DomainSize, Plugin: t.Plugin,
 		}
 	}
+	p.describeKubernetes(&next)
 	p.declare(&next)
 	for name, partition := range p.Cluster.Partitions {
 		limit, _ := time.ParseDuration(partition.MaxTime) // Empty reads as zero, which is no limit.
@@ -60,6 +63,20 @@ func (p *planner) desiredOrders() wire.Orders {
 	return next
 }
 
+// Architectures returns those of a cluster's machines, as far as they are known.
+func Architectures(c schema.Cluster, actual []plan.Resource) []string {
+	all := map[string]bool{}
+	for _, t := range c.MachineTypes {
+		all[t.Arch] = true
+	}
+	for _, r := range actual {
+		if r.Hardware != nil {
+			all[r.Hardware.Arch] = true
+		}
+	}
+	return members(all)
+}
+
 // declare makes next describe every node and machine type of its roster.
 func (p *planner) declare(next *wire.Orders) {
 	next.Pools = maps.Clone(orEmpty(next.Pools))
@@ -68,9 +85,14 @@ func (p *planner) declare(next *wire.Orders) {
 			pool, described := next.Pools[member.Pool]
 			if !described {
 				was := p.orders.Pools[member.Pool]
-				pool = wire.Pool{MachineType: member.MachineType, Features: was.Features, Domain: was.Domain, Plugin: was.Plugin}
+				pool = was
+				if pool.MaxSize, pool.Elastic = 0, false; !member.Adopted {
+					pool.MachineType = member.MachineType
+				}
 			}
-			pool.MaxSize = max(pool.MaxSize, number(member.Name))
+			if !member.Adopted {
+				pool.MaxSize = max(pool.MaxSize, number(member.Name))
+			}
 			next.Pools[member.Pool] = pool
 		}
 	}
@@ -85,15 +107,12 @@ func (p *planner) desiredRoster() []wire.Member {
 	for _, m := range p.machines {
 		switch {
 		case m.actual != nil && m.actual.Address != "" && (m.desired != nil || m.closed()):
-			roster = append(roster, wire.Member{
-				Name: m.name, InstanceID: m.actual.ID, Address: m.actual.Address,
-				Role: p.role(m.name), Pool: m.pool, MachineType: m.actual.Fields["machineType"], Close: m.close,
-				Topology: m.topology(),
-			})
+			roster = append(roster, p.memberOf(m))
 			addresses[m.actual.Address] = true
 		case m.rostered():
 			m.member.Close = m.close
 			roster, addresses[m.member.Address] = append(roster, m.member), true
+		case m.returning():
 		case m.member.Name != "" && (m.desired != nil || m.node.Ready && m.actual == nil && !m.member.Close.Final):
 			absent = append(absent, m.member)
 		}
@@ -137,7 +156,9 @@ func (p *planner) role(machine string) wire.Role {
 func (p *planner) hardware(next wire.Orders) map[string]wire.Hardware {
 	all := map[string]wire.Hardware{}
 	for _, pool := range next.Pools {
-		all[pool.MachineType] = p.describedHardware(pool.MachineType)
+		if pool.MachineType != "" {
+			all[pool.MachineType] = p.describedHardware(pool.MachineType)
+		}
 	}
 	for _, member := range next.Roster {
 		all[member.MachineType] = p.describedHardware(member.MachineType)

@@ -64,6 +64,7 @@ func Plan(in Input) Output {
 		p.planOrders(next)
 		if !p.ending {
 			p.planHardware(next)
+			p.warnOfLabels(next)
 			p.planEffect()
 		}
 	}
@@ -80,7 +81,10 @@ func (p *planner) planCloud() {
 		switch {
 		case p.ending || g.template == nil:
 		case g.isPool():
-			p.choose(g)
+			p.adopt(g)
+			if !g.template.Adopted {
+				p.choose(g)
+			}
 		default:
 			p.machines[g.template.Name].want(g.template)
 		}
@@ -184,6 +188,11 @@ func newPlanner(in Input, mode mode) *planner {
 		p.types[shape.Pool.MachineType] = shape.Type
 	}
 	maps.Copy(p.types, in.Cluster.MachineTypes)
+	for _, actual := range in.Actual {
+		if actual.Hardware != nil {
+			p.types[actual.MachineType()] = *actual.Hardware
+		}
+	}
 	p.generation = p.orders.Generation + 1
 	if in.Report != nil {
 		// Orders that were lost must not start again below what the head has seen.

@@ -15,7 +15,9 @@ import (
 // most missed, brings back those that vanished, and then takes the lowest free
 // numbers. Whatever else exists in the pool is surplus.
 func (p *planner) choose(g *group) {
-	candidates := slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool { return !p.named(m) || p.Cluster.Nodes[m.name].Removed })
+	candidates := slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool {
+		return m.adopted() || !p.named(m) || p.Cluster.Nodes[m.name].Removed
+	})
 	size, least := p.size(g, candidates)
 	if len(candidates) > size {
 		slices.SortFunc(candidates, func(a, b *machine) int {
@@ -38,10 +40,10 @@ func (p *planner) choose(g *group) {
 	slices.SortFunc(g.machines, byNumber)
 }
 
-// named reports whether a pool's machine has a name that muster gives. The
-// scheduler knows no others.
+// named reports whether a pool's machine was adopted, or has a name that muster
+// gives. The scheduler knows no others.
 func (p *planner) named(m *machine) bool {
-	return m.name == p.Cluster.MachineName(m.pool, max(number(m.name), 1))
+	return m.adopted() || m.name == p.Cluster.MachineName(m.pool, max(number(m.name), 1))
 }
 
 // spareness ranks a pool's machines for removal, the first to go highest.
@@ -127,7 +129,9 @@ func (p *planner) planSurplus(g *group) {
 		switch {
 		case m.elastic:
 			cause = plan.Demand
-		case m.close.Reason == closedExtra || p.Orders != nil && !m.rostered():
+		case m.moving != nil:
+			cause = plan.Changed
+		case m.close.Reason == closedExtra || p.Orders != nil && !m.rostered() && !m.adopted():
 			cause, reason = plan.Drift, closedExtra
 		}
 		var hindrance obstacle
@@ -150,7 +154,7 @@ func (p *planner) planSurplus(g *group) {
 		default:
 			p.shut(m, reason)
 			m.close.Evict = m.close.Evict || p.overstayed(m, p.Cluster.Pools[g.name].Rollout.DrainDeadline)
-			m.close.Final = p.retired(m)
+			m.close.Vacate, m.close.Final = m.close.Vacate || p.vacatable(m), p.retired(m)
 		}
 		p.disturb(m, cause, hindrance)
 	}

@@ -20,6 +20,9 @@ func (r *rollout) treat(m *machine) {
 	}
 	var hindrance obstacle
 	switch {
+	case record.Remedy == plan.Quarantine:
+		r.quarantine(m, record)
+		return
 	case r.unknown != "":
 		record.Unseen = !record.Begun.IsZero()
 		hindrance = because(plan.WaitHead, "%s", r.unknown)
@@ -37,7 +40,7 @@ func (r *rollout) treat(m *machine) {
 	default:
 		if hindrance = r.prepare(m, record); hindrance.code == "" {
 			// Its outage now holds its share, and a replacement must still ask for its own risk.
-			record.Begun, record.Boot, m.close.Evict = r.Now, m.node.Boot, false
+			record.Begun, record.Boot, m.close.Evict, m.close.Vacate = r.Now, m.node.Boot, false, false
 			if record.Remedy != plan.Maintain {
 				record.Tried, record.TriedAt = record.Remedy, r.Now
 			}
@@ -61,21 +64,21 @@ func (r *rollout) prepare(m *machine, record Mending) obstacle {
 		return r.breaker()
 	}
 	_, out := r.ledger.Outages[m.name]
-	retired := r.retired(m)
+	retired, overstayed := r.retired(m), r.overstayed(m, r.Cluster.Pools[r.name].Rollout.DrainDeadline)
 	switch {
-	case !retired && (m.close.Evict || !r.overstayed(m, r.Cluster.Pools[r.name].Rollout.DrainDeadline)):
+	case !retired && (m.close.Evict || !overstayed && (m.close.Vacate || !r.vacatable(m))):
 		return r.draining(m)
 	case record.Remedy == plan.Maintain && (m.actual.Maintenance == nil || !m.actual.Maintenance.Early):
 		return because(plan.WaitHost, "the cloud does not start this maintenance early")
 	case record.Declined != "":
 		return because(plan.WaitHost, "the cloud did not start this maintenance early: %s", record.Declined)
-	case !out && !m.close.Evict:
+	case !out && !m.ousting():
 		if hindrance := r.take(r.ledger.Drains[m.name].Job); hindrance.code != "" {
 			return hindrance
 		}
 	}
 	if !retired {
-		m.close.Evict = true
+		m.close.Evict, m.close.Vacate = overstayed, !overstayed
 		return r.draining(m)
 	}
 	return obstacle{}

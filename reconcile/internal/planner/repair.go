@@ -121,7 +121,7 @@ func (r *rollout) diagnose(m *machine) {
 		}
 		if record.Remedy == plan.ReplaceMachine && r.ledger.Repairs[m.name].Remedy != plan.ReplaceMachine {
 			// An eviction for a milder remedy gave no leave to risk its GPUs.
-			m.close.Evict = false
+			m.close.Evict, m.close.Vacate = false, false
 		}
 	}
 	if known {
@@ -153,7 +153,7 @@ func (r *rollout) takesOn(m *machine, record Mending, found ailment) bool {
 	switch {
 	case found.id == "" || r.leftToPeople(m):
 		return false
-	case !everWorked || !r.proven && len(m.stale) == 0:
+	case !r.aloof(m) && (!everWorked || !r.proven && len(m.stale) == 0):
 		// The shape is likelier to be at fault than the machine.
 		return false
 	case r.proven && r.isOld(m) && cmp.Or(r.barred, r.stall).code == "":
@@ -225,7 +225,7 @@ func (r *rollout) review(m *machine, record Mending, found ailment) Mending {
 
 // discharge ends a repair. Whether the machine then opens is the rollout's to say.
 func (r *rollout) discharge(m *machine, record Mending, outcome string) Mending {
-	m.close.Reset, m.close.Evict = "", m.close.Evict && r.asked(m)
+	m.close.Reset, m.close.Evict, m.close.Vacate = "", m.close.Evict && r.asked(m), false
 	record.Remedy, record.Outcome, record.Begun, record.Boot, record.Repeated = "", outcome, time.Time{}, "", false
 	return record
 }

@@ -84,7 +84,7 @@ func (p *planner) asked(m *machine) bool {
 }
 
 var taskVerbs = map[plan.Verb]wire.TaskVerb{
-	plan.VerbCordon: wire.TaskCordon, plan.VerbDrain: wire.TaskCordon, plan.VerbUncordon: wire.TaskUncordon, plan.VerbCancel: wire.TaskCancel,
+	plan.VerbCordon: wire.TaskCordon, plan.VerbDrain: wire.TaskDrain, plan.VerbUncordon: wire.TaskUncordon, plan.VerbCancel: wire.TaskCancel,
 	plan.VerbDismiss: wire.TaskDismiss,
 	plan.VerbCheck:   wire.TaskCheck, plan.VerbEndCheck: wire.TaskEndCheck,
 }
@@ -102,7 +102,7 @@ func (p *planner) planTask(request *store.Request) {
 			return
 		}
 	}
-	if task.Verb == wire.TaskCordon {
+	if task.Verb == wire.TaskCordon || task.Verb == wire.TaskDrain {
 		task.Reason = cmp.Or(request.Reason, string(request.Verb)+"ed") + " (" + request.Actor + ")"
 		if request.Force {
 			task.Verb = wire.TaskEvict

@@ -88,7 +88,8 @@ func (p *planner) unmet(desired *plan.Resource) string {
 			return string(need.Kind) + " " + need.Name
 		}
 	}
-	if desired.Kind == plan.Machine && desired.Agent == "" {
+	// What a host is, and so which agent it needs, is not known before it is reached.
+	if desired.Kind == plan.Machine && desired.Agent == "" && (desired.MachineType() != "" || p.Orders == nil) {
 		return "the agent to be in the mailbox"
 	}
 	return ""
@@ -270,7 +271,7 @@ func (p *planner) cause(desired *plan.Resource, fields []plan.Field) plan.Cause 
 
 func (p *planner) applied(desired *plan.Resource) *plan.Resource {
 	for i, r := range p.Applied {
-		if r.Kind == desired.Kind && (r.Name == desired.Name || r.Name == "" && r.Pool == desired.Pool) {
+		if r.Kind == desired.Kind && (r.Name == desired.Name || r.Name == "" && r.Pool == desired.Pool && r.Adopted == desired.Adopted) {
 			return &p.Applied[i]
 		}
 	}

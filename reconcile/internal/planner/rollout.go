@@ -41,7 +41,7 @@ func (p *planner) planRollout(g *group) {
 	for _, m := range r.wanted {
 		if m.leaving() && !m.close.Final {
 			// A scale-in evicts outside the budget, so that is no share of it.
-			m.close.Evict = false
+			m.close.Evict, m.close.Vacate = false, false
 		}
 	}
 	r.budget = p.reckon(g, r.wanted, r.proven)
@@ -110,7 +110,10 @@ func (r *rollout) assess() {
 
 // serve replaces a machine that a person asked to have replaced.
 func (r *rollout) serve(m *machine) {
-	if r.irreplaceable(m, cmp.Or(r.earlier, r.template)) {
+	if r.aloof(m) {
+		r.abandon(m, m.name+" was adopted, so muster never replaces it; restart it, or take it out with muster node remove")
+	}
+	if m.request == nil || r.irreplaceable(m, cmp.Or(r.earlier, r.template)) {
 		if m.close.Reason == closedRequest {
 			m.open()
 		}
@@ -127,8 +130,8 @@ func (r *rollout) serve(m *machine) {
 func (r *rollout) replace(m *machine, reason string) {
 	r.shut(m, reason)
 	_, out := r.ledger.Outages[m.name]
-	retired := r.retired(m)
-	if !retired && (m.close.Evict || !r.overstayed(m, r.Cluster.Pools[r.name].Rollout.DrainDeadline)) {
+	retired, overstayed := r.retired(m), r.overstayed(m, r.Cluster.Pools[r.name].Rollout.DrainDeadline)
+	if !retired && (m.close.Evict || !overstayed && (m.close.Vacate || !r.vacatable(m))) {
 		return
 	}
 	if head := r.planner.machines[r.Cluster.HeadName()]; head != nil && head.close.Final {
@@ -136,8 +139,8 @@ func (r *rollout) replace(m *machine, reason string) {
 		return
 	}
 	switch {
-	case m.close.Evict:
-		// It had its share when its jobs were ended for it.
+	case m.ousting():
+		// It had its share when its jobs were ended or moved for it.
 		delete(r.waits, m)
 	case out:
 		r.waits[m] = r.risk()
@@ -148,8 +151,10 @@ func (r *rollout) replace(m *machine, reason string) {
 	case r.waits[m].code != "":
 	case retired:
 		r.condemn(r.group, m, reason)
-	default:
+	case overstayed:
 		m.close.Evict = true
+	default:
+		m.close.Vacate = true
 	}
 }
 
@@ -200,14 +205,14 @@ func (r *rollout) admit() {
 		case r.mode >= repairing:
 			if outage.Canary && !m.rostered() {
 				r.shut(m, closedNew)
-			} else if m.close.Reason == closedRequest || (m.close.Reason == closedRepair || m.close.Reason == closedMaintenance) && r.fitsIn(m) {
+			} else if m.close.Reason == closedRequest || (m.close.Reason == closedRepair || m.close.Reason == closedMaintenance || m.close.Reason == closedQuarantine) && r.fitsIn(m) {
 				m.open()
 			}
 		case len(m.stale) > 0:
 			if !r.isOld(m) {
 				m.open()
 			}
-		case mayOpen:
+		case mayOpen || r.aloof(m):
 			m.open()
 		case !m.rostered():
 			r.shut(m, closedNew)

@@ -44,7 +44,8 @@ func (p *planner) planService(g *group) {
 	if !m.doomed() {
 		p.amend(m.desired, m.actual)
 	}
-	if g.name == string(wire.RoleHead) {
+	// A host may have other work, so only a person reboots one that is the head.
+	if g.name == string(wire.RoleHead) && !m.actual.Adopted {
 		p.reviveHead(m)
 	}
 	switch {

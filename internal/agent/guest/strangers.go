@@ -1,0 +1,122 @@
+//go:build linux
+
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/slurm"
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+const (
+	// asideDir keeps the files that muster's take the place of.
+	asideDir = host.LibDir + "/before"
+	mungeKey = "/etc/munge/munge.key"
+)
+
+// rivals returns the daemons that the machine cannot run beside muster's.
+func rivals(id wire.Identity) (daemons []string) {
+	if id.Scheduler == "" || id.Pool != "" {
+		daemons = append(daemons, "slurmd", "slurmctld", "slurmdbd")
+	}
+	if id.Pool != "" {
+		daemons = append(daemons, "kubelet")
+	}
+	return daemons
+}
+
+func strangersConf() bool {
+	text, err := os.ReadFile(slurm.ConfPath)
+	return err == nil && !strings.HasPrefix(string(text), "# Written by muster")
+}
+
+// vetStrangers refuses a machine that is no member, and works for someone else.
+func vetStrangers(e wire.Errand) error {
+	var signs []string
+	for _, name := range rivals(e.Identity) {
+		if len(host.CommandLines(name)) > 0 {
+			signs = append(signs, name+" runs")
+		}
+	}
+	if e.Scheduler == "" && strangersConf() {
+		signs = append(signs, slurm.ConfPath+" exists")
+	}
+	switch {
+	case len(signs) == 0:
+	case !e.TakeOver:
+		return refuse("it has a scheduler that muster did not set up (%s); leave it out, or drain it there and set hosts.takeOver: true", strings.Join(signs, ", and "))
+	case slices.ContainsFunc(host.CommandLines("slurmstepd"), func(line string) bool { return !strings.HasSuffix(line, " infinity") }):
+		return errors.New("a job of its present Slurm is running; drain it there, and muster takes it over once that has ended")
+	}
+	return nil
+}
+
+// takeOver stops what vetStrangers has let pass, and keeps its files.
+func takeOver(ctx context.Context, e wire.Errand) error {
+	for _, name := range rivals(e.Identity) {
+		if len(host.CommandLines(name)) == 0 {
+			continue
+		}
+		if host.Systemd() {
+			_ = systemctl(ctx, []string{"disable", "--now", name + ".service"}) // It may have been started by hand.
+		}
+		err := host.Await(ctx, time.Minute, func() (err error) {
+			for pid, p := range host.Processes() {
+				if p.Name == name && len(host.CommandLines(name)) > 0 {
+					_ = syscall.Kill(pid, syscall.SIGTERM) // It may have just ended.
+					err = fmt.Errorf("%s, process %d, has not ended", name, pid)
+				}
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if e.Scheduler != "" {
+		return nil
+	}
+	paths := []string{mungeKey}
+	if strangersConf() {
+		confs, _ := filepath.Glob(filepath.Join(filepath.Dir(slurm.ConfPath), "*.conf"))
+		paths = append(paths, confs...)
+	}
+	for _, path := range paths {
+		if err := move(path, filepath.Join(asideDir, path)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func restoreMungeKey() error { return move(filepath.Join(asideDir, mungeKey), mungeKey) }
+
+// move keeps a file's owner and mode, also between file systems. A missing one is no error.
+func move(from, to string) error {
+	info, err := os.Stat(from)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	if err := errors.Join(os.MkdirAll(asideDir, 0o700), host.Write(to, data, info.Mode()), os.Chown(to, int(owner.Uid), int(owner.Gid))); err != nil {
+		return err
+	}
+	return os.Remove(from)
+}
