@@ -42,6 +42,10 @@ $(READERS): reader-linux-%:
 demo: build
 	@scripts/demo.sh
 
+# The compiler, the linter and the tests spend much of their time collecting garbage.
+test lint: export GOGC := 400
+test lint: export GOMEMLIMIT := 3GiB
+
 # The CUE and Rego checks are tests, since muster embeds both evaluators. Tests
 # on real machines mostly wait for Slurm, so more run at once than there are cores.
 test: lint programs

@@ -199,6 +199,9 @@ func TestKubernetes(t *testing.T) {
 	}
 	k.kubectl("delete", "statefulset", "serve", "--cascade=foreground")
 
+	// These pods never end, so the rollout must move them.
+	k.create("apps/v1", "Deployment", `"name": "web"`, `"replicas": 2, "selector": {"matchLabels": {"app": "web"}}, "template": `+pod("web", "Always", "", 0))
+	k.create("policy/v1", "PodDisruptionBudget", `"name": "web"`, `"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}`)
 	w.drainAndRoll(k, first, second, func() {
 		file := filepath.Join(w.repo, "clusters/lab/pool-nodepool.cue")
 		text, err := os.ReadFile(file)
@@ -206,6 +209,8 @@ func TestKubernetes(t *testing.T) {
 		w.must(os.WriteFile(file, []byte(strings.Replace(string(text), "580", "570", 1)), 0o644))
 	})
 	k.nodesAre(first, second)
+	k.kubectl("rollout", "status", "deployment/web", "--timeout", "2m")
+	k.kubectl("delete", "pdb", "web")
 
 	t.Log("a fault is a condition, and is mended")
 	w.fault("xid", first, "79")

@@ -133,7 +133,7 @@ func TestTheGuidesClustersLoad(t *testing.T) {
 			text += block[1]
 		}
 		config, err := Files(t.Context(), files{"clusters/fleet.cue": "package clusters\nfleet: name: \"test\"\n", "clusters/guide/cluster.cue": text}.bytes())
-		if findings := append(config.Findings, config.Sources["guide"].Findings...); err != nil || len(findings) > 0 || len(config.Fleet.Clusters) != 1 {
+		if findings := slices.Concat(config.Findings, config.Sources["guide"].Findings); err != nil || len(findings) > 0 || len(config.Fleet.Clusters) != 1 {
 			t.Errorf("%s: %v %+v", name, err, findings)
 		}
 	}

@@ -60,7 +60,7 @@ func findOrInstall(name, version string) (string, error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 8*time.Minute)
 	defer cancel()
-	install := exec.CommandContext(ctx, micromamba, "create", "--yes", "--quiet", "--prefix", prefix,
+	install := exec.CommandContext(ctx, micromamba, "create", "--yes", "--quiet", "--no-pyc", "--prefix", prefix,
 		"--override-channels", "--channel", "conda-forge", name+"="+version)
 	if out, err := install.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("install %s %s: %w\n%s", name, version, errors.Join(err, ctx.Err()), out)

@@ -115,11 +115,12 @@ func (p *planner) barren(late func(*machine) bool) string {
 		}
 		cause := cmp.Or(p.Attempts["pool/"+g.name].Error, p.Attempts["pool/"+g.name+"/domain-1"].Error)
 		for _, m := range g.machines {
-			if m.actual != nil && (m.actual.Queued || !m.node.Broken && !late(m)) {
+			switch {
+			case m.actual != nil && (m.actual.Queued || !m.node.Broken && !late(m)):
 				return ""
-			} else if m.actual != nil {
+			case m.actual != nil:
 				cause = m.name + ": " + cmp.Or(m.actual.Busy, m.node.Problem, "it is not ready")
-			} else if g.adopted[m.name] != nil {
+			case g.adopted[m.name] != nil:
 				cause = cmp.Or(cause, p.Attempts["machine/"+m.name].Error)
 			}
 		}

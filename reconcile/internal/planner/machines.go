@@ -216,16 +216,17 @@ func (p *planner) disturb(m *machine, cause plan.Cause, otherwise obstacle) {
 		Action: plan.Delete, Kind: plan.Machine, Name: m.name, Pool: m.pool, Location: m.actual.Scope,
 		Cause: cause, Disruption: plan.Release, Actual: m.actual,
 	}
-	if m.desired != nil {
+	switch {
+	case m.desired != nil:
 		c.Action, c.Desired, c.Path, c.Fields = plan.Replace, m.desired, m.desired.Path, m.stale
 		c.Uses = growth(m.actual.Uses, m.desired.Uses)
 		if record := p.ledger.Repairs[m.name]; p.mending(m) {
 			c.Remedy, c.Fault = record.Remedy, record.Reason
 			c.Fields = append(slices.Clone(m.stale), plan.Field{Name: "reason", To: record.Reason})
 		}
-	} else if m.moving != nil && !p.ending {
+	case m.moving != nil && !p.ending:
 		m.move(&c)
-	} else if m.pool != "" {
+	case m.pool != "":
 		c.Path = "pools." + m.pool
 	}
 	if m.actual.Adopted && c.Action == plan.Delete {
