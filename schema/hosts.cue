@@ -17,8 +17,8 @@ package schema
 	// Default: the head's address if that is a number, and else the one behind its
 	// default route. A change is refused.
 	network?: string @want("an IPv4 range, such as \"10.1.0.0/16\"")
-	// takeOver lets muster stop and replace a Slurm or a kubelet that it did not
-	// set up, on a host that has no job. Default: false.
+	// takeOver lets muster stop and replace a Slurm that it did not set up, on a
+	// host that has no job. Default: false.
 	takeOver?: bool
 }
 

@@ -38,7 +38,7 @@ type Hosts struct {
 	Port int    `json:"port"`
 	// Network is the IPv4 range of the address at which hosts reach the head, or empty.
 	Network string `json:"network"`
-	// TakeOver lets muster replace a Slurm or a kubelet that it did not set up.
+	// TakeOver lets muster replace a Slurm that it did not set up.
 	TakeOver bool `json:"takeOver"`
 }
 

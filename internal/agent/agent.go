@@ -71,7 +71,7 @@ func Run(ctx context.Context, trial bool, log *slog.Logger) error {
 	log.Info("start", "machine", m.name, "role", m.role, "agent", running[:12], "trial", trial)
 	work := func(ctx context.Context, upgrade func(string) error, reported func(bool)) error {
 		config := node.Config{
-			Name: m.name, Role: m.role, Pool: m.pool, Guest: m.guest, Setup: m.setup, Kubernetes: m.kubernetes,
+			Name: m.name, Role: m.role, Pool: m.pool, Guest: m.guest, OverSSH: m.hosted, Setup: m.setup, Kubernetes: m.kubernetes,
 			HeadAddress: m.head, Running: running, Upgrade: upgrade, Log: log,
 		}
 		if m.role == wire.RoleHead {

@@ -106,8 +106,12 @@ func readMetadata(ctx context.Context) (machine, error) {
 	}
 	switch _, absent := os.Stat(adoptedMark); {
 	case err != nil:
-	case m.guest:
-		err = host.Write(adoptedMark, nil, 0o644)
+	case m.guest && absent != nil:
+		if err = guest.Adopt(ctx, get("attributes/"+wire.MetaScheduler)); err == nil {
+			err = host.Write(adoptedMark, nil, 0o644)
+		} else if errors.Is(err, guest.ErrRefused) {
+			err = errors.Join(err, guest.Uninstall(ctx))
+		}
 	case m.cluster == "" && absent == nil:
 		err = errReleased
 	case m.cluster == "":
@@ -133,5 +137,5 @@ func depart(ctx context.Context, log *slog.Logger) error {
 	if err := node.Leave(ctx); err != nil {
 		return err
 	}
-	return errors.Join(os.Remove(adoptedMark), guest.Uninstall(context.WithoutCancel(ctx)))
+	return errors.Join(os.Remove(adoptedMark), guest.Depart(context.WithoutCancel(ctx)))
 }

@@ -143,6 +143,13 @@ func TestBadHostsAreNamedAndTheOthersProceed(t *testing.T) {
 
 	t.Log("another's Slurm is taken over only when asked, and its files are kept")
 	r.describe("gpu-[02,05]", "cluster: hosts: takeOver: true")
+	// A controller that cannot list its jobs may have some.
+	r.on("gpu-05", "cp /bin/sleep slurmctld && (./slurmctld 600 >/dev/null 2>&1 </dev/null & echo $! >pid)")
+	apply = r.start(r.command("apply", "--yes", "--timeout", "3m"))
+	r.eventually("the takeover waits", func() bool { return strings.Contains(r.muster(0, "plan"), "its present Slurm has jobs, or cannot say") })
+	r.on("gpu-05", "kill $(cat pid)")
+	_ = apply.Process.Signal(os.Interrupt)
+	_ = apply.Wait()
 	r.converge()
 	r.contains(r.on("gpu-05", "sudo cat /var/lib/muster/before/etc/slurm/slurm.conf"), "ClusterName=theirs")
 
@@ -187,17 +194,38 @@ func TestAPoolAdoptsInstances(t *testing.T) {
 	machines := r.census()
 	apply := r.start(r.command("apply", "--yes", "--timeout", "3m"))
 	r.eventually("the wait is explained", func() bool { return strings.Contains(r.muster(0, "plan"), "its agent starts at its next boot") })
+	r.on("trainer-1", "echo ClusterName=theirs | sudo tee /etc/slurm/slurm.conf")
+	r.api("POST", zone+"/instances/trainer-1/reset", "")
+	r.eventually("the agent refuses another's Slurm", func() bool {
+		return strings.Contains(r.muster(0, "sandbox", "console", "trainer-1", "--project", "acme-ml"), "has a scheduler that muster did not set up")
+	})
+	r.on("trainer-1", "grep theirs /etc/slurm/slurm.conf && sudo rm /etc/slurm/slurm.conf")
 	r.api("POST", zone+"/instances/trainer-1/reset", "")
 	r.finish(apply, 0)
 	slurm := slurmClient{r.world, key}
 	r.contains(slurm.run("srun -N2 --gpus-per-node=1 hostname | sort"), "lab-gpu-001\ntrainer-1")
 
+	clean := func() bool {
+		out, err := exec.Command("ssh", "-F", r.config, "trainer-1", "ps -eo comm= | grep -E 'slurm|munge|^agent'; id ada 2>/dev/null; true").Output()
+		return err == nil && len(out) == 0
+	}
+	t.Log("one that is released while it is stopped is cleaned at its next boot")
+	r.api("POST", zone+"/instances/trainer-1/stop", "")
+	r.muster(0, "node", "remove", "lab", "trainer-1")
+	r.converge()
+	r.api("POST", zone+"/instances/trainer-1/start", "")
+	r.eventually("the instance has cleaned itself", clean)
+
+	t.Log("it comes back, and is released while it runs")
+	r.muster(0, "node", "add", "lab", "gpu", "trainer-1")
+	apply = r.start(r.command("apply", "--yes", "--timeout", "3m"))
+	r.eventually("the instance is marked", func() bool { return r.node("trainer-1").Adopted })
+	r.api("POST", zone+"/instances/trainer-1/reset", "")
+	r.finish(apply, 0)
 	r.muster(0, "node", "remove", "lab", "trainer-1")
 	r.converge()
 	r.undisturbed(machines)
-	r.eventually("the instance has cleaned itself", func() bool {
-		return r.on("trainer-1", "ps -eo comm= | grep -E 'slurm|munge|^agent'; id ada 2>/dev/null; true") == ""
-	})
+	r.eventually("the instance has cleaned itself", clean)
 	r.contains(slurm.run("srun hostname"), "lab-gpu-001")
 }
 

@@ -220,6 +220,15 @@ func TestKubernetes(t *testing.T) {
 	w.converge()
 	w.eventually("the node is back", func() bool { return k.get("node/"+w.node(first).Hostname, condition) == "False" })
 
+	t.Log("the head is replaced, and a node too, whose cordon stays")
+	k.kubectl("cordon", w.node(second).Hostname)
+	w.muster(0, "node", "replace", "lab", "head", "--yes", "--timeout", "2m")
+	w.muster(0, "node", "replace", "lab", second, "--yes", "--timeout", "2m")
+	w.converge()
+	if k.nodesAre(first, second, third); k.takesJobs(w.node(second)) {
+		t.Error("the cordon went with the old machine")
+	}
+
 	t.Log("nodes are deleted in a batch, and none outlasts the cluster")
 	w.muster(0, "node", "remove", "lab", "nodepool-[001-002]")
 	w.converge()
@@ -244,8 +253,21 @@ func TestHostsJoinKubernetes(t *testing.T) {
 	w.converge()
 	k.nodesAre("gpu-02")
 	w.complete(k, w.busy(k, "gpu-02"))
+
+	t.Log("a pod whose volume is on the host is not evicted")
+	const storage = `"accessModes": ["ReadWriteOnce"], "storageClassName": "", `
+	k.create("v1", "PersistentVolume", `"name": "disk"`, storage+`"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/srv"}`)
+	k.create("v1", "PersistentVolumeClaim", `"name": "data"`, storage+`"volumeName": "disk", "resources": {"requests": {"storage": "1Gi"}}`)
+	k.create("apps/v1", "StatefulSet", `"name": "db"`, `"selector": {"matchLabels": {"app": "db"}}, "template": `+
+		strings.Replace(pod("db", "Always", "", 0), `"containers"`, `"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}], "containers"`, 1))
+	k.kubectl("rollout", "status", "statefulset/db", "--timeout", "2m")
 	w.muster(0, "node", "remove", "lab", "gpu-02")
-	w.converge()
+	removal := w.start(w.command("apply", "--yes", "--timeout", "3m"))
+	w.eventually("the wait is explained", func() bool {
+		return strings.Contains(w.muster(0, "plan"), "its volume disk is on the node's own disks")
+	})
+	k.kubectl("delete", "statefulset", "db")
+	w.finish(removal, 0)
 	k.nodesAre()
 	if left := r.on("gpu-02", "ps -eo comm= | grep -E '^(kubelet|containerd|agent)$'; ls -d /var/lib/muster/kubelet 2>/dev/null; true"); left != "" {
 		t.Errorf("the removed host has:\n%s", left)

@@ -75,7 +75,7 @@ func (g *group) deed(names []string) string {
 // adoptedDeed words a change to a machine that muster did not make, if that neither
 // makes nor deletes it.
 func adoptedDeed(c plan.Change) string {
-	if r := cmp.Or(c.Actual, c.Desired); r == nil || !r.Adopted || r.Aliases["afterwards"] == "deleted" {
+	if r := cmp.Or(c.Actual, c.Desired); r == nil || !r.Adopted || c.DeletesAdopted() {
 		return ""
 	}
 	return map[plan.Action]string{plan.Create: "take in", plan.Replace: "set up again", plan.Delete: "release"}[c.Action]

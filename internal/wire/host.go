@@ -59,7 +59,7 @@ const RefusedStatus = 3
 // An Errand says which machine, of which cluster, is meant.
 type Errand struct {
 	Identity
-	// TakeOver lets the agent stop a Slurm or a kubelet that it did not set up.
+	// TakeOver lets the agent stop a Slurm that it did not set up.
 	TakeOver bool `json:"takeOver,omitempty"`
 	// Spent is an instance ID that the machine must not keep.
 	Spent string `json:"spent,omitempty"`
@@ -75,6 +75,9 @@ type Outcome struct {
 	InstanceID string   `json:"instanceId,omitempty"`
 	Address    string   `json:"address,omitempty"`
 	Hardware   Hardware `json:"hardware,omitzero"`
+	// Pool and Setup are those of the machine's Identity, which may be an earlier errand's.
+	Pool  string `json:"pool,omitempty"`
+	Setup string `json:"setup,omitempty"`
 	// Boot is the kernel's ID of the boot that a reboot will end.
 	Boot string `json:"boot,omitempty"`
 }

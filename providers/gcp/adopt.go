@@ -20,6 +20,8 @@ const (
 	labelAdopted = "muster-adopted"
 	removalField = "onRemoval"
 	startupKey   = "startup-script"
+	// releasedKey marks an instance that was stopped when it was released.
+	releasedKey = "muster-released"
 )
 
 // noteCandidate keeps an instance whose name a pool adopts, and reports whether it did.
@@ -42,7 +44,7 @@ func describeAdopted(r *plan.Resource, instance *computepb.Instance) {
 	r.Fields = map[string]string{"machineType": r.Fields["machineType"], subnetField: last(firstSubnet(instance)), removalField: removal, tagsField: r.Fields[tagsField]}
 	r.Aliases = map[string]string{
 		"afterwards": "cleaned and left running",
-		"enrolment":  "its agent starts at its next boot; to start it now, run sudo google_metadata_script_runner startup on it",
+		"enrolment":  "its agent starts at its next boot; to start it now, run sudo google_metadata_script_runner startup on it; its console says if the agent refuses it",
 	}
 	if removal == "delete" {
 		r.Aliases["afterwards"] = "deleted"
@@ -122,9 +124,10 @@ func (r adoptionRecipe) start(ctx context.Context, p *Provider, c plan.Change) (
 	}
 	values := metadataOf(instance)
 	if c.Action == plan.Create {
-		if earlier := values[startupKey]; earlier != "" && values[wire.MetaAdopted] == "" {
+		if earlier := values[startupKey]; earlier != "" && values[wire.MetaAdopted]+values[releasedKey] == "" {
 			values[wire.MetaEarlierScript] = earlier
 		}
+		delete(values, releasedKey)
 		maps.Copy(values, r.agentMetadata(c.Desired.Agent))
 		values[wire.MetaAdopted] = "true"
 	}
@@ -140,12 +143,18 @@ func (p *Provider) release(ctx context.Context, c plan.Change) (string, error) {
 		return "", err
 	}
 	values := metadataOf(instance)
-	if earlier := values[wire.MetaEarlierScript]; earlier != "" {
-		values[startupKey] = earlier
-	} else if values[wire.MetaAdopted] != "" {
-		delete(values, startupKey)
+	if values[wire.MetaAdopted] != "" {
+		earlier := values[wire.MetaEarlierScript]
+		maps.DeleteFunc(values, func(key, _ string) bool { return musterTag(key) })
+		key := startupKey
+		if instance.GetStatus() != "RUNNING" {
+			// Only muster's script can start the agent that is to clean it.
+			key, values[releasedKey] = wire.MetaEarlierScript, "true"
+		}
+		if values[key] = earlier; earlier == "" {
+			delete(values, key)
+		}
 	}
-	maps.DeleteFunc(values, func(key, _ string) bool { return musterTag(key) })
 	return p.remark(ctx, c, instance, values, nil, nil)
 }
 

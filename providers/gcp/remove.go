@@ -27,7 +27,7 @@ type unprotecter interface {
 
 // remove deletes a change's actual resource, unless that is gone already.
 func (p *Provider) remove(ctx context.Context, c plan.Change) (operation string, err error) {
-	if c.Actual.Adopted && (c.Action == plan.Replace || c.Actual.Fields[removalField] != "delete") {
+	if c.Actual.Adopted && !c.DeletesAdopted() {
 		operation, err = p.release(ctx, c)
 	} else {
 		operation, err = p.startRemoval(ctx, c.Actual, changeID(c))

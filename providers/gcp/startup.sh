@@ -58,12 +58,18 @@ install_agent() {
 	chmod 755 "$lib/download" && sync "$lib/download" && mv "$lib/download" "$lib/agents/$sum" && ln -sfn "$lib/agents/$sum" "$agent"
 }
 
-# An adopted instance still runs the script that it came with.
-if earlier=$(metadata attributes/muster-earlier-startup-script 2>/dev/null); then
+has() { metadata "attributes/$1" >/dev/null 2>&1; }
+
+# An adopted instance still runs the script that it came with, or else its project's.
+if { has muster-adopted || has muster-released; } &&
+	earlier=$({ metadata attributes/muster-earlier-startup-script || metadata ../project/attributes/startup-script; } 2>/dev/null); then
 	script=$(mktemp)
 	printf '%s\n' "$earlier" >"$script" && chmod 700 "$script"
 	{ "$script" || say "the earlier startup script failed"; rm -f "$script"; } &
 	trap wait EXIT
+fi
+if [[ ! -x $agent ]] && has muster-released; then
+	exit 0
 fi
 
 # The bucket, the head's access to it and the head itself are made at about the

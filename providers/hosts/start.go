@@ -111,8 +111,8 @@ func (p *Provider) join(ctx context.Context, c schema.Cluster, desired *plan.Res
 		return blame(host, fmt.Errorf("its agent describes it as %+v", outcome))
 	}
 	return blame(head, record{
-		Name: desired.Name, Pool: desired.Pool, InstanceID: outcome.InstanceID, Joined: time.Now().UTC().Truncate(time.Second),
-		Address: host.Address, IP: outcome.Address, Arch: arch, Hardware: outcome.Hardware, Setup: desired.Fields[setupField], stored: earlier.stored,
+		Name: desired.Name, Pool: outcome.Pool, InstanceID: outcome.InstanceID, Joined: time.Now().UTC().Truncate(time.Second),
+		Address: host.Address, IP: outcome.Address, Arch: arch, Hardware: outcome.Hardware, Setup: digest(outcome.Setup), stored: earlier.stored,
 	}.write(ctx, mailbox))
 }
 

@@ -1,5 +1,7 @@
 package plan
 
+import "slices"
+
 // An Action is what a change does to its subject.
 type Action string
 
@@ -198,4 +200,10 @@ type Field struct {
 	To   string `json:"to"`
 	// ForcesReplacement is set when the subject cannot take the value in place.
 	ForcesReplacement bool `json:"forcesReplacement,omitempty"`
+}
+
+// DeletesAdopted reports whether a machine that muster did not make is to be
+// deleted, and not only released.
+func (c Change) DeletesAdopted() bool {
+	return c.Action == Delete && slices.ContainsFunc(c.Fields, func(f Field) bool { return f.Name == "afterwards" && f.To == "deleted" })
 }

@@ -14,6 +14,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/gofrs/flock"
+
 	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/agent/node"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -55,6 +57,12 @@ func Run(ctx context.Context, name string, in io.Reader, out io.Writer) error {
 	if err != nil {
 		return fmt.Errorf("read the errand: %w", err)
 	}
+	// One host may be listed under two names.
+	lock := flock.New("/run/muster-errand.lock")
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	defer lock.Close()
 	outcome, err := errands[name](ctx, errand)
 	if err != nil {
 		return err
@@ -83,7 +91,7 @@ func read[T any](path string) (doc T, err error) {
 
 // join makes the machine a member. Repeated, it changes nothing, and keeps the ID.
 func join(ctx context.Context, e wire.Errand) (wire.Outcome, error) {
-	current, err := vet(e)
+	current, err := vet(ctx, e)
 	if err != nil {
 		return wire.Outcome{}, err
 	}
@@ -97,10 +105,11 @@ func join(ctx context.Context, e wire.Errand) (wire.Outcome, error) {
 		return outcome, err
 	}
 	next := e.Identity
-	if next.InstanceID = current.InstanceID; next != current || current.InstanceID == e.Spent {
-		next.InstanceID = e.InstanceID
+	if current.Name != "" && current.InstanceID != e.Spent {
+		// It may have jobs, so whatever differs is for a rollout to change.
+		next = current
 	}
-	outcome.InstanceID = next.InstanceID
+	outcome.InstanceID, outcome.Pool, outcome.Setup = next.InstanceID, next.Pool, next.Setup
 	if current.Name == "" {
 		if err := takeOver(ctx, e); err != nil {
 			return outcome, err
@@ -117,13 +126,13 @@ func join(ctx context.Context, e wire.Errand) (wire.Outcome, error) {
 }
 
 // vet returns what the machine is now, unless that stands in the errand's way.
-func vet(e wire.Errand) (wire.Identity, error) {
+func vet(ctx context.Context, e wire.Errand) (wire.Identity, error) {
 	current, err := Identity(wire.IdentityPath)
 	switch {
 	case err != nil:
 		return current, err
 	case current.Name == "":
-		return current, vetStrangers(e)
+		return current, vetStrangers(ctx, e)
 	case current.Fleet != e.Fleet || current.Cluster != e.Cluster || e.Head != "" && current.Head != e.Head:
 		return current, refuse("it is %s of cluster %s in fleet %s, whose head is %s; release it there, or if that cluster is gone run: sudo %s %s </dev/null",
 			current.Name, current.Cluster, current.Fleet, current.Head, host.AgentLink, wire.ErrandLeave)
@@ -146,7 +155,7 @@ func leave(ctx context.Context, e wire.Errand) (wire.Outcome, error) {
 	if err := node.Leave(ctx); err != nil {
 		return wire.Outcome{}, errors.Join(err, install(ctx))
 	}
-	return wire.Outcome{}, errors.Join(restoreMungeKey(), Uninstall(ctx))
+	return wire.Outcome{}, Depart(ctx)
 }
 
 const lastReboot = host.LibDir + "/reboot.json"

@@ -20,7 +20,7 @@ const markPath = wire.MailboxDir + "/" + wire.MailboxMarkKey
 
 // found makes the mailbox, with this program as its server and its first agent.
 // The mark goes last, since it says that the mailbox exists.
-func found(_ context.Context, e wire.Errand) (wire.Outcome, error) {
+func found(ctx context.Context, e wire.Errand) (wire.Outcome, error) {
 	mark, err := read[wire.Mark](markPath)
 	switch {
 	case err != nil:
@@ -30,7 +30,7 @@ func found(_ context.Context, e wire.Errand) (wire.Outcome, error) {
 	case mark.ID != "":
 		return wire.Outcome{}, nil
 	}
-	if _, err := vet(e); err != nil {
+	if _, err := vet(ctx, e); err != nil {
 		return wire.Outcome{}, err
 	}
 	mark = wire.Mark{Version: wire.Version, ID: e.InstanceID, Fleet: e.Fleet, Cluster: e.Cluster, Name: e.Name, Network: e.Network}

@@ -41,25 +41,58 @@ func strangersConf() bool {
 	return err == nil && !strings.HasPrefix(string(text), "# Written by muster")
 }
 
-// vetStrangers refuses a machine that is no member, and works for someone else.
-func vetStrangers(e wire.Errand) error {
-	var signs []string
-	for _, name := range rivals(e.Identity) {
+// strangers returns the signs that a machine works for someone else.
+func strangers(id wire.Identity) (signs []string) {
+	for _, name := range rivals(id) {
 		if len(host.CommandLines(name)) > 0 {
 			signs = append(signs, name+" runs")
 		}
 	}
-	if e.Scheduler == "" && strangersConf() {
+	if id.Scheduler == "" && strangersConf() {
 		signs = append(signs, slurm.ConfPath+" exists")
 	}
-	switch {
+	return signs
+}
+
+// vetStrangers refuses such a machine, unless it may be taken over and is idle.
+func vetStrangers(ctx context.Context, e wire.Errand) error {
+	switch signs := strangers(e.Identity); {
 	case len(signs) == 0:
 	case !e.TakeOver:
 		return refuse("it has a scheduler that muster did not set up (%s); leave it out, or drain it there and set hosts.takeOver: true", strings.Join(signs, ", and "))
-	case slices.ContainsFunc(host.CommandLines("slurmstepd"), func(line string) bool { return !strings.HasSuffix(line, " infinity") }):
-		return errors.New("a job of its present Slurm is running; drain it there, and muster takes it over once that has ended")
+	case slices.Contains(signs, "kubelet runs"):
+		return refuse("it runs a kubelet, whose pods muster cannot judge; drain its node, and stop and disable that kubelet")
+	case strangersBusy(ctx):
+		return errors.New("its present Slurm has jobs, or cannot say; drain it there, and muster takes it over once they have ended")
 	}
 	return nil
+}
+
+// strangersBusy reports whether stopping the machine's Slurm could cost a job.
+func strangersBusy(ctx context.Context) bool {
+	if slices.ContainsFunc(host.CommandLines("slurmstepd"), func(line string) bool { return !strings.HasSuffix(line, " infinity") }) {
+		return true
+	}
+	queue := []string{"squeue", "--noheader", "--all", "--format=%i"}
+	if len(host.CommandLines("slurmctld")) > 0 {
+		jobs, err := host.Run(ctx, time.Minute, queue...)
+		return err != nil || strings.TrimSpace(jobs) != ""
+	}
+	if len(host.CommandLines("slurmd")) == 0 {
+		return false
+	}
+	// Between two steps a job has no process here. The controller may have been taken over already.
+	jobs, err := host.Run(ctx, time.Minute, append(queue, "--nodelist=localhost")...)
+	return err == nil && strings.TrimSpace(jobs) != ""
+}
+
+// Adopt readies a cloud's instance for its first agent, unless it works for someone else.
+func Adopt(ctx context.Context, scheduler string) error {
+	id := wire.Identity{Scheduler: scheduler, Pool: "any"}
+	if signs := strangers(id); len(signs) > 0 {
+		return refuse("this instance has a scheduler that muster did not set up (%s); drain it there, remove that, and run the startup script again", strings.Join(signs, ", and "))
+	}
+	return takeOver(ctx, wire.Errand{Identity: id})
 }
 
 // takeOver stops what vetStrangers has let pass, and keeps its files.
@@ -100,7 +133,10 @@ func takeOver(ctx context.Context, e wire.Errand) error {
 	return nil
 }
 
-func restoreMungeKey() error { return move(filepath.Join(asideDir, mungeKey), mungeKey) }
+// Depart is Uninstall for a machine that has been cleaned, which gets its own munge key back.
+func Depart(ctx context.Context) error {
+	return errors.Join(move(filepath.Join(asideDir, mungeKey), mungeKey), Uninstall(ctx))
+}
 
 // move keeps a file's owner and mode, also between file systems. A missing one is no error.
 func move(from, to string) error {

@@ -185,9 +185,10 @@ func (c *Controller) confirmClosures(ctx context.Context) (failed error) {
 		case now.since.IsZero():
 			now.since = time.Now()
 		case node == nil:
-			// Kubernetes removes the pods of a node that does not exist. Those of another's
-			// node of that name are not on this machine, which never got a token.
-			now.empty = true
+			// The node may only have lost muster's marks. The pods of another's node of that
+			// name are not on this machine, which never got a token.
+			agent := c.agentOf(member)
+			now.empty = agent.Boot != "" && !agent.Joined || !slices.ContainsFunc(c.plane.Load().podsOn(nodeName(member)), func(pod *corev1.Pod) bool { return isJob(pod, nil) })
 		case len(c.jobsOn(member, node)) > 0:
 			now.empty = false
 		case now.settled() && !now.empty:

@@ -80,9 +80,12 @@ func (c *Controller) evictPod(ctx context.Context, pod *corev1.Pod, last refusal
 	if time.Since(last.last) < evictAgain {
 		return last
 	}
-	err := c.plane.Load().PolicyV1().Evictions(pod.Namespace).Evict(ctx, &policyv1.Eviction{
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: thatVeryPod(pod),
-	})
+	err := c.checkClaims(ctx, pod)
+	if err == nil {
+		err = c.plane.Load().PolicyV1().Evictions(pod.Namespace).Evict(ctx, &policyv1.Eviction{
+			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: thatVeryPod(pod),
+		})
+	}
 	if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		c.Log.Info("evict a pod", "pod", podID(pod), "error", err)
 		return refusal{last: time.Now()}
@@ -95,6 +98,28 @@ func (c *Controller) evictPod(ctx context.Context, pod *corev1.Pod, last refusal
 		last.cause = strings.Replace(cause.Message, "The disruption", "the disruption", 1)
 	}
 	return last
+}
+
+// checkClaims refuses a pod whose persistent volume is on its node's own disks.
+func (c *Controller) checkClaims(ctx context.Context, pod *corev1.Pod) error {
+	core := c.plane.Load().CoreV1()
+	for _, v := range pod.Spec.Volumes {
+		if v.PersistentVolumeClaim == nil || pod.Annotations[safeToEvict] == "true" {
+			continue
+		}
+		var volume *corev1.PersistentVolume
+		claim, err := core.PersistentVolumeClaims(pod.Namespace).Get(ctx, v.PersistentVolumeClaim.ClaimName, metav1.GetOptions{})
+		if err == nil {
+			volume, err = core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+		}
+		if err != nil {
+			// It is not wrapped, since "not found" would be taken for the pod's end.
+			return fmt.Errorf("its claim %s cannot be read: %s", v.PersistentVolumeClaim.ClaimName, err.Error())
+		} else if volume.Spec.Local != nil || volume.Spec.HostPath != nil {
+			return fmt.Errorf("its volume %s is on the node's own disks; move the data, or annotate the pod with %s=true", volume.Name, safeToEvict)
+		}
+	}
+	return nil
 }
 
 func (c *Controller) deletePod(ctx context.Context, pod *corev1.Pod) error {

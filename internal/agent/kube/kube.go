@@ -78,6 +78,8 @@ type state struct {
 	Tasks map[string]string `json:"tasks,omitempty"`
 	// Pardons has, by member, the ID of a fault that a person has lifted.
 	Pardons map[string]string `json:"pardons,omitempty"`
+	// Held has, by member, a person's cordon of a node that is being replaced.
+	Held map[string]string `json:"held,omitempty"`
 	// Founded is that of the cluster whose state this is.
 	Founded time.Time `json:"founded,omitzero"`
 }
@@ -142,6 +144,12 @@ func (c *Controller) Observe(context.Context) (head.View, error) {
 		view.Workers[member.Name] = worker
 		if closing := c.closings[member.InstanceID]; member.Close.Order != 0 && closing.settled() {
 			view.Acks[member.Name] = wire.Ack{Order: member.Close.Order, InstanceID: member.InstanceID, Empty: closing.empty && len(jobs) == 0}
+		}
+	}
+	for _, member := range c.orders.Roster {
+		// No pod depends on the head, and what it must keep is saved at each change.
+		if !member.Works() && member.Close.Order != 0 {
+			view.Acks[member.Name] = wire.Ack{Order: member.Close.Order, InstanceID: member.InstanceID, Empty: true, Stopped: member.Close.Final}
 		}
 	}
 	c.idleSince, view.Jobs = idleSince, append(view.Jobs, c.waitingJobs()...)

@@ -35,6 +35,18 @@ func TestOnlyAPodThatLosesNothingIsMoved(t *testing.T) {
 	}
 }
 
+func TestAPodThatWritesToItsNodeStays(t *testing.T) {
+	for _, readOnly := range []bool{false, true} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", Controller: new(true)}}}, Spec: corev1.PodSpec{
+			Volumes:    []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}}}},
+			Containers: []corev1.Container{{VolumeMounts: []corev1.VolumeMount{{Name: "data", ReadOnly: readOnly}}}},
+		}}
+		if got, _ := movable(pod); got != readOnly {
+			t.Errorf("read-only: %t; movable: %t", readOnly, got)
+		}
+	}
+}
+
 func TestAnOutsidersCordonOutlastsAClosure(t *testing.T) {
 	for _, theirs := range []bool{false, true} {
 		node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: theirs}}

@@ -104,6 +104,9 @@ func (c *Controller) removeNodes(ctx context.Context) (failed error) {
 		member, rostered := members[node.Annotations[instanceNote]]
 		rostered = rostered && nodeName(member) == name
 		switch superseded := !rostered && wanted[name]; {
+		case superseded && node.Annotations[instanceNote] == "":
+			// Someone has rewritten it, and it may have pods.
+			continue
 		case rostered && !member.Close.Final:
 			continue
 		case superseded, member.Close.Evict, !rostered && !isReady(node):
@@ -116,6 +119,13 @@ func (c *Controller) removeNodes(ctx context.Context) (failed error) {
 			if pods, err := c.workloads(ctx, node); err != nil || len(pods) > 0 {
 				failed = errors.Join(failed, err)
 				continue
+			}
+		}
+		if held := cordoned(c.nodes[name]); held != "" {
+			c.state.Held = maps.Collect(maps.All(c.state.Held))
+			c.state.Held[node.Annotations[machineNote]] = held
+			if err := c.save(); err != nil {
+				return errors.Join(failed, err)
 			}
 		}
 		c.Log.Info("delete a node", "node", name)
@@ -134,6 +144,9 @@ func (c *Controller) addNodes(ctx context.Context) (failed error) {
 	c.problems = map[string]string{}
 	for _, member := range c.workers() {
 		name := nodeName(member)
+		if c.nodes[name] != nil && c.nodes[name].Annotations[instanceNote] == "" {
+			c.problems[member.Name] = "its node has lost muster's annotations; drain and delete " + name + " with kubectl, and muster makes it again"
+		}
 		if c.nodes[name] != nil || member.Close.Final {
 			continue
 		}
@@ -144,6 +157,8 @@ func (c *Controller) addNodes(ctx context.Context) (failed error) {
 				machineNote: member.Name, instanceNote: member.InstanceID, "volumes.kubernetes.io/controller-managed-attach-detach": "true",
 			},
 		}}
+		node.Spec.Unschedulable = c.state.Held[member.Name] != ""
+		note(node, heldNote, c.state.Held[member.Name])
 		settle(node, joining)
 		dress(node, c.orders.LabelsOf(member), c.orders.Pools[member.Pool].Taints)
 		c.Log.Info("create a node", "node", name, "machine", member.Name)
@@ -155,6 +170,14 @@ func (c *Controller) addNodes(ctx context.Context) (failed error) {
 		default:
 			c.nodes[name] = made
 		}
+	}
+	// A cordon is carried only until the machine has a node that is to stay, or has left.
+	before := len(c.state.Held)
+	maps.DeleteFunc(c.state.Held, func(name, _ string) bool {
+		return !slices.ContainsFunc(c.orders.Roster, func(m wire.Member) bool { return m.Name == name && (m.Close.Final || c.nodeOf(m) == nil) })
+	})
+	if len(c.state.Held) < before {
+		return errors.Join(failed, c.save())
 	}
 	return failed
 }

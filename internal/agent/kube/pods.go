@@ -49,7 +49,7 @@ const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 // end by itself, why it would.
 func movable(pod *corev1.Pod) (ok bool, blocker string) {
 	local := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory
+		return v.EmptyDir != nil && v.EmptyDir.Medium != corev1.StorageMediumMemory || v.HostPath != nil && writes(pod, v.Name)
 	})
 	switch kind := ownerKind(pod); {
 	case pod.Annotations[safeToEvict] == "true":
@@ -61,9 +61,15 @@ func movable(pod *corev1.Pod) (ok bool, blocker string) {
 	case pod.Annotations[safeToEvict] == "false":
 		return false, "it is annotated as not safe to evict"
 	case local:
-		return false, "it would lose the files of its emptyDir; annotate it with " + safeToEvict + "=true"
+		return false, "it would lose the files of its emptyDir or hostPath; annotate it with " + safeToEvict + "=true"
 	}
 	return true, ""
+}
+
+func writes(pod *corev1.Pod, volume string) bool {
+	return slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume && !m.ReadOnly })
+	})
 }
 
 func workload(pod *corev1.Pod) string {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,13 +20,16 @@ import (
 )
 
 // withoutResidents leaves out the users and groups that the machine's owner has
-// made, with the same name and ID. Those stay as they are, keys and all.
-func withoutResidents(a *link.Assignment) *link.Assignment {
+// made, there or in a directory, with the same name and ID. Those stay as they are,
+// keys and all.
+func withoutResidents(ctx context.Context, a *link.Assignment) *link.Assignment {
 	users, groups, err := readTables()
 	l, ledgerErr := host.Load[ledger](accountsLedger)
 	if err != nil || ledgerErr != nil {
 		return a // convergeAccounts reports it.
 	}
+	users.lookUp(ctx, "passwd", slices.Collect(maps.Keys(a.Users)))
+	groups.lookUp(ctx, "group", slices.Collect(maps.Keys(a.Groups)))
 	rest := *a
 	rest.Users, rest.Groups = maps.Clone(a.Users), maps.Clone(a.Groups)
 	maps.DeleteFunc(rest.Users, func(name string, user wire.User) bool {
@@ -33,6 +37,19 @@ func withoutResidents(a *link.Assignment) *link.Assignment {
 	})
 	maps.DeleteFunc(rest.Groups, func(name string, gid int) bool { return groups[name].id == gid && !l.Groups.owns(name, groups) })
 	return &rest
+}
+
+// lookUp adds those of the names that only the name service knows.
+func (t table) lookUp(ctx context.Context, database string, names []string) {
+	names = slices.DeleteFunc(names, func(name string) bool { _, local := t[name]; return local })
+	if len(names) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	// It fails if any name is unknown, and still prints the others.
+	found, _ := exec.CommandContext(ctx, "getent", append([]string{database, "--"}, names...)...).Output()
+	maps.Copy(t, parseTable(string(found)))
 }
 
 // ownersHostKey returns the public key that the machine's own sshd is likely to have.

@@ -117,7 +117,7 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 		scriptsErr, mungeErr = writeJobScripts(a.Scripts), m.munge(ctx, a.MungeKey)
 	}
 	if m.Guest {
-		a = withoutResidents(a)
+		a = withoutResidents(ctx, a)
 	}
 	accounts, accountsErr := convergeAccounts(ctx, a)
 	status.HostKey, sshErr = m.ssh(ctx, a, accounts)

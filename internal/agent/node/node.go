@@ -40,6 +40,8 @@ type Config struct {
 	// its owner's. Setup is as in wire.Identity.
 	Guest bool
 	Setup string
+	// OverSSH is set on a guest that is in no cloud.
+	OverSSH bool
 	// Kubernetes has a worker run a kubelet, and no machine Slurm.
 	Kubernetes bool
 	Head       Head

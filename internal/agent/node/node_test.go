@@ -49,14 +49,17 @@ func TestAccountsArePlannedAroundWhatMusterDidNotMake(t *testing.T) {
 
 func TestOnlyAnImagesDotFilesMayBeHidden(t *testing.T) {
 	image := fstest.MapFS{"ubuntu/.bashrc": {}, "ubuntu/.ssh/authorized_keys": {}, "empty/dir": {Mode: os.ModeDir}}
-	if found, err := firstData(image, true); found != "" || err != nil {
+	if found, err := firstData(image, true, false); found != "" || err != nil {
 		t.Errorf("an image's /home has data: %q, %v", found, err)
 	}
-	if found, _ := firstData(image, false); found != "ubuntu/.bashrc" {
+	if found, _ := firstData(image, true, true); found != "ubuntu/.ssh/authorized_keys" {
+		t.Errorf("on a host, found %q", found)
+	}
+	if found, _ := firstData(image, false, false); found != "ubuntu/.bashrc" {
 		t.Errorf("elsewhere, found %q", found)
 	}
 	image["ubuntu/work/.git/HEAD"] = &fstest.MapFile{}
-	if found, _ := firstData(image, true); found != "ubuntu/work/.git/HEAD" {
+	if found, _ := firstData(image, true, false); found != "ubuntu/work/.git/HEAD" {
 		t.Errorf("found %q", found)
 	}
 }

@@ -37,7 +37,7 @@ func (m *machine) convergeStorage(ctx context.Context, a *link.Assignment, accou
 		}
 	}
 	mounts, sources := m.mounts(a), m.sources(a)
-	mounted, err := convergeMounts(ctx, sources, held, func(dir string) error { return m.attach(ctx, dir, mounts[dir]) })
+	mounted, err := m.convergeMounts(ctx, sources, held, func(dir string) error { return m.attach(ctx, dir, mounts[dir]) })
 	err = errors.Join(headErr, err, openScratch(mounts, a.Mounts, mounted))
 	if m.Role == wire.RoleHead {
 		if openErr := openVolumes(mounts, a.Mounts, mounted); openErr != nil {
@@ -59,7 +59,7 @@ func (m *machine) convergeStorage(ctx context.Context, a *link.Assignment, accou
 }
 
 // convergeMounts returns what is mounted where, as read back.
-func convergeMounts(ctx context.Context, want map[string]string, held error, attach func(dir string) error) (map[string]string, error) {
+func (m *machine) convergeMounts(ctx context.Context, want map[string]string, held error, attach func(dir string) error) (map[string]string, error) {
 	have, err := host.Load[map[string]string](mountLedger)
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func convergeMounts(ctx context.Context, want map[string]string, held error, att
 		below := func(parent string) bool { return strings.HasPrefix(dir, parent+"/") }
 		above := func(child string) bool { return strings.HasPrefix(child, dir+"/") }
 		if have[dir] == "" && !slices.ContainsFunc(missing, below) && !slices.ContainsFunc(slices.Collect(maps.Keys(have)), above) {
-			if mountErr := mount(dir, want[dir], have, attach); mountErr != nil {
+			if mountErr := m.mount(dir, want[dir], have, attach); mountErr != nil {
 				delete(have, dir)
 				err = errors.Join(err, fmt.Errorf("mount %s on %s: %w", want[dir], dir, mountErr))
 			}
@@ -120,7 +120,7 @@ func unmount(ctx context.Context, dir string) error {
 	return err
 }
 
-func mount(dir, source string, ledger map[string]string, attach func(dir string) error) error {
+func (m *machine) mount(dir, source string, ledger map[string]string, attach func(dir string) error) error {
 	if mounted, err := host.Mounted(dir); mounted || err != nil {
 		return errors.Join(errors.New("something that muster did not mount is already there"), err)
 	}
@@ -130,7 +130,7 @@ func mount(dir, source string, ledger map[string]string, attach func(dir string)
 	if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
 		return errors.Join(errors.New("it is a link, not a directory"), err)
 	}
-	if file, err := firstData(os.DirFS(dir), dir == homeRoot); file != "" || err != nil {
+	if file, err := firstData(os.DirFS(dir), dir == homeRoot, m.OverSSH); file != "" || err != nil {
 		return errors.Join(fmt.Errorf("that would hide %s; move it, or mount elsewhere", filepath.Join(dir, file)), err)
 	}
 	ledger[dir] = source
@@ -182,14 +182,15 @@ func makeMountPoint(dir string) error {
 }
 
 // firstData returns a file that a mount would hide, if there is one. Images
-// come with homes, such as Ubuntu's own, whose dot files do not count.
-func firstData(dir fs.FS, homes bool) (found string, err error) {
+// come with homes, such as Ubuntu's own, whose dot files do not count. On a host
+// that only SSH reaches the dot directories do, since .ssh is the one way in.
+func firstData(dir fs.FS, homes, overSSH bool) (found string, err error) {
 	err = fs.WalkDir(dir, ".", func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
 			return err
 		case homes && strings.Count(path, "/") == 1 && strings.HasPrefix(entry.Name(), "."):
-			if entry.IsDir() {
+			if entry.IsDir() && !overSSH {
 				return fs.SkipDir
 			}
 		case !entry.IsDir():

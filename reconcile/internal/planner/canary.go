@@ -108,7 +108,8 @@ func (r *rollout) makeCanary() *machine {
 	head := r.Cluster.HeadName()
 	slices.SortStableFunc(r.old, func(a, b *machine) int {
 		return cmp.Or(
-			compareBools(a.name == head, b.name == head), latestEnd(a.lastJob()).Compare(latestEnd(b.lastJob())), compareBools(a.node.Cordoned, b.node.Cordoned),
+			compareBools(a.name == head, b.name == head), compareBools(a.pinned(), b.pinned()),
+			latestEnd(a.lastJob()).Compare(latestEnd(b.lastJob())), compareBools(a.node.Cordoned, b.node.Cordoned),
 			compareBools(a.ready(), b.ready()), compareBools(b.closed(), a.closed()),
 		)
 	})
@@ -127,13 +128,13 @@ func (r *rollout) makeCanary() *machine {
 	return nil
 }
 
-// closeCandidates closes one node that has no job or, on a full pool, one node
+// closeCandidates closes one node that has no job to wait for or, on a full pool, one node
 // of each of a few jobs. A full pool refills a node at once unless it is closed,
 // and a time limit says little about which job will end first.
 func (r *rollout) closeCandidates() {
 	closed, jobs := 0, map[string]bool{}
 	for _, m := range r.old {
-		if m.closed() && len(m.jobs) == 0 {
+		if m.closed() && !m.pinned() {
 			return
 		} else if m.closed() {
 			closed, jobs[m.lastJob().ID] = closed+1, true
@@ -142,11 +143,11 @@ func (r *rollout) closeCandidates() {
 	for _, m := range r.old {
 		switch job := m.lastJob(); {
 		case m.closed() || !m.settled():
-		case job == nil && closed <= r.limit:
+		case !m.pinned() && closed <= r.limit:
 			r.begin(m)
 			r.shut(m, closedCandidate)
 			return
-		case job != nil && closed < r.limit && !jobs[job.ID]:
+		case m.pinned() && closed < r.limit && !jobs[job.ID]:
 			r.begin(m)
 			r.shut(m, closedCandidate)
 			closed, jobs[job.ID] = closed+1, true

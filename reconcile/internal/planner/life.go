@@ -116,6 +116,9 @@ func (p *planner) barren(late func(*machine) bool) string {
 		cause := cmp.Or(p.Attempts["pool/"+g.name].Error, p.Attempts["pool/"+g.name+"/domain-1"].Error)
 		for _, m := range g.machines {
 			switch {
+			case m.actual != nil && m.actual.Adopted && m.node.InstanceID != m.actual.ID:
+				// When its agent starts is up to its owner.
+				return ""
 			case m.actual != nil && (m.actual.Queued || !m.node.Broken && !late(m)):
 				return ""
 			case m.actual != nil:

@@ -146,7 +146,12 @@ func (m *machine) ousting() bool { return m.close.Evict || m.close.Vacate }
 
 // vacatable reports whether a closed machine has only jobs that can move elsewhere.
 func (p *planner) vacatable(m *machine) bool {
-	return p.unknown == "" && m.acknowledged() && len(m.jobs) > 0 && !slices.ContainsFunc(m.jobs, func(job *wire.Job) bool { return !job.Movable })
+	return p.unknown == "" && m.acknowledged() && len(m.jobs) > 0 && !m.pinned()
+}
+
+// pinned reports whether the machine has a job that must end there.
+func (m *machine) pinned() bool {
+	return slices.ContainsFunc(m.jobs, func(job *wire.Job) bool { return !job.Movable })
 }
 
 // lastJob returns the job on the machine that may run longest, or nil.
@@ -231,6 +236,10 @@ func (p *planner) disturb(m *machine, cause plan.Cause, otherwise obstacle) {
 	}
 	if m.actual.Adopted && c.Action == plan.Delete {
 		c.Fields = []plan.Field{{Name: "afterwards", To: m.actual.Aliases["afterwards"]}}
+		if p.ledger.Phase == plan.PhaseFailed && c.DeletesAdopted() {
+			// Nobody has asked for it to leave.
+			c.Fields[0].To = "left running"
+		}
 	}
 	if m.rostered() && m.member.Close.Final && cause != plan.Requested {
 		c.Cause = plan.Pending

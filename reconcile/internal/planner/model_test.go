@@ -27,6 +27,8 @@ type model struct {
 	// gone is an image that no longer exists, and login gives the cluster a login node.
 	gone  string
 	login bool
+	// adoptedImage is what adopted instances boot.
+	adoptedImage string
 	// cordoned and sick are by name; a sick machine never becomes ready.
 	cordoned, sick map[string]bool
 	idle           map[string]time.Time
@@ -104,6 +106,11 @@ func (m *model) expand(c schema.Cluster) []plan.Resource {
 	for _, name := range slices.Sorted(maps.Keys(c.Pools)) {
 		desired = append(desired, machine("", name, c.Pools[name].MachineType, c.Pools[name].Image))
 		m.shape(&desired[len(desired)-1])
+		for _, instance := range slices.Sorted(maps.Keys(c.Pools[name].Adopt)) {
+			r := machine(instance, name, c.Pools[name].MachineType, m.adoptedImage)
+			r.Adopted, r.Aliases["afterwards"] = true, "deleted"
+			desired = append(desired, r)
+		}
 	}
 	return desired
 }

@@ -111,7 +111,7 @@ func (r *rollout) diagnose(m *machine) {
 			record.Instance, record.Ailment, record.Remedy, record.Outcome = m.actual.ID, found.id, "", ""
 			record.Found, record.Noticed, record.Declined = found.since, r.Now, ""
 		}
-		if r.Now.Sub(record.TriedAt) > window {
+		if r.Now.Sub(record.TriedAt) > window && record.Remedy != plan.Quarantine {
 			record.Tried = ""
 		}
 		if known, record.Reason, record.Remedy = true, found.reason, found.remedy; found.remedy != plan.Maintain {
