@@ -101,7 +101,7 @@ func (r *run) announce(ctx context.Context, v *view, steps []plan.Change) error 
 		// A week without capacity would otherwise fill the journal with retries.
 		if v.attempts[planner.Key(c)].Error == "" && !bookkeeping(c) {
 			entry.Steps = append(entry.Steps, store.Step{
-				Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Cause: c.Cause, Remedy: c.Remedy, FlexStart: c.FlexStart(),
+				Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Cause: c.Cause, Remedy: c.Remedy, FlexStart: c.FlexStart(), Adopted: c.Adopted,
 			})
 		}
 	}

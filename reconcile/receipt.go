@@ -46,6 +46,12 @@ func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request
 		}
 	case request.Verb == plan.VerbCancel:
 		receipt.Jobs, receipt.JobsUnknown, err = v.jobsNamed(request.Jobs)
+		for _, job := range receipt.Jobs {
+			if strings.Contains(job.ID, "/") && !strings.HasPrefix(job.Name, "pod/") {
+				receipt.Warnings = append(receipt.Warnings, fmt.Sprintf(
+					"%s is deleted whatever its disruption budget says, and %s may start another; to end that, run kubectl delete --namespace %s %[2]s", job.ID, job.Name, job.User))
+			}
+		}
 	default:
 		if filed.Nodes, filed.Instances, err = v.subjects(request); err == nil {
 			spared := request.Verb != plan.VerbRestart && !request.Force

@@ -42,7 +42,7 @@ rest is still shown.`,
 			if len(args) != 2 {
 				return errors.New("name a cluster and one job, as in: muster job show atlas 4112")
 			} else if !oneJob.MatchString(args[1]) {
-				return fmt.Errorf("%q is not a job's ID, such as 4112 or 4112_7; muster jobs %s lists them", args[1], args[0])
+				return fmt.Errorf("%q is not a job's ID, such as 4112, 4112_7 or NAMESPACE/POD; muster jobs %s lists them", args[1], args[0])
 			}
 			return nil
 		},

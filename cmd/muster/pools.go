@@ -48,8 +48,8 @@ func poolCommand(repo *repoFlags) *cobra.Command {
 		Use:   "create CLUSTER POOL",
 		Short: "Add a pool to the config",
 		Long: `Write a pool into a file of its own in the cluster's directory. No machine is made
-until the edit is applied; muster plan shows its cost, stock and quota first. A
-pool has --machine-type and --size, or on existing hosts --hosts.`,
+until the edit is applied; muster plan shows its cost, its quota and what its
+reservation has left. A pool has --machine-type and --size, or on existing hosts --hosts.`,
 		Example: `  muster pool create lab infer --machine-type g2-standard-24 --size 4
   muster pool create k8s train --machine-type a3-highgpu-8g --size 2 \
       --label team=vision --taint nvidia.com/gpu=present:NoSchedule --gpu-driver 580

@@ -36,7 +36,11 @@ With --pr or --no-apply, or when a loop owns the cluster, only the edit is made.
 				if status.Phase == plan.PhaseTerminated {
 					return ""
 				}
-				tell(p, "Terminating %s cannot be undone: its machines go back to the cloud, and it never runs again.", status.Name)
+				fate := "machines go back to the cloud"
+				if status.Spec != nil && status.Spec.Hosts != nil {
+					fate = "hosts are cleaned and left running"
+				}
+				tell(p, "Terminating %s cannot be undone: its %s, and it never runs again.", status.Name, fate)
 				c := src.described(status.Name)
 				printCommitments(p, c)
 				printDoomedJobs(p, status, force || c != nil && c.ForceTerminate)

@@ -58,7 +58,7 @@ needs write access to the mailbox, and no route into the cluster.`,
 			case chosen.Limit < 0:
 				return fmt.Errorf("--limit %d: give a number of lines, or 0 for all", chosen.Limit)
 			case top.Job != "" && !oneJob.MatchString(top.Job):
-				return fmt.Errorf("--job %q: give one job's ID, such as 4112 or 4112_7", top.Job)
+				return fmt.Errorf("--job %q: give one job's ID, such as 4112, 4112_7 or NAMESPACE/POD", top.Job)
 			}
 			return errors.Join(atMostOneCluster(cmd, args), refuseEmpty(cmd, "node"), refuseEmpty(cmd, "job"), top.query(wire.ByWhole).Check())
 		},

@@ -5,6 +5,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -67,7 +68,8 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 				return nil, nil, err
 			}
 		}
-		if err := os.MkdirAll(privateDir, 0o700); err != nil {
+		// Daemons that are not root keep their files beside it.
+		if err := errors.Join(os.MkdirAll(host.StateDir, 0o755), os.MkdirAll(privateDir, 0o700)); err != nil {
 			return nil, nil, err
 		}
 		hub, err := link.NewHub(link.HubConfig{Name: m.name, InstanceID: m.id, StateDir: privateDir, AgentDir: host.AgentDir, Mailbox: store, Changed: changed})

@@ -63,6 +63,10 @@ func TestHosts(t *testing.T) {
 	r.converge()
 	r.contains(slurm.run(`srun -N3 --gpus-per-node=2 sh -c 'echo $(hostname) $CUDA_VISIBLE_DEVICES' | sort`), "gpu-01 0,1\ngpu-02 0,1\ngpu-03 0,1")
 	r.contains(r.muster(0, "nodes"), "2xl4-")
+	r.eventually("there are metrics", func() bool {
+		top := r.command("top", "lab")
+		return top.Run() == nil && strings.Contains(top.stdout.String(), "gpu-02")
+	})
 	r.contains(r.muster(0, "logs", "lab", "gpu-02"), "slurmd")
 
 	t.Log("a fourth is added, and a busy one is removed")
@@ -78,6 +82,7 @@ func TestHosts(t *testing.T) {
 	r.complete(slurm, job)
 	r.finish(removal, 0)
 	r.muster(0, "plan", "--detailed-exitcode")
+	r.contains(r.muster(0, "history", "lab"), "release 1 machine of pool gpu (gpu-03)")
 	const traces = `ps -eo comm= | grep -E 'slurm|munge|^agent'; id ada 2>/dev/null; ls -d /etc/muster /etc/munge/munge.key /var/lib/muster/agent /etc/init.d/muster-agent 2>/dev/null; `
 	if left := r.on("gpu-03", traces+"sudo cat /home/ada/checkpoint"); left != "weights" {
 		t.Errorf("a removed host should have only its data, and has:\n%s", left)
@@ -90,7 +95,7 @@ func TestHosts(t *testing.T) {
 		_ = p.Run() // It may end either way.
 		return r.node("gpu-04").Closed == "quarantine"
 	})
-	r.contains(r.muster(0, "status", "lab"), "gpu-04 is quarantined")
+	r.contains(r.muster(0, "status", "lab"), "gpu-04 is quarantined", "Xid 79")
 
 	t.Log("terminating releases every host")
 	r.muster(0, "terminate", "lab", "--yes")
@@ -194,13 +199,12 @@ func TestAPoolAdoptsInstances(t *testing.T) {
 	machines := r.census()
 	apply := r.start(r.command("apply", "--yes", "--timeout", "3m"))
 	r.eventually("the wait is explained", func() bool { return strings.Contains(r.muster(0, "plan"), "its agent starts at its next boot") })
-	r.on("trainer-1", "echo ClusterName=theirs | sudo tee /etc/slurm/slurm.conf")
-	r.api("POST", zone+"/instances/trainer-1/reset", "")
+	const enrol = " && sudo google_metadata_script_runner startup"
+	r.on("trainer-1", "echo ClusterName=theirs | sudo tee /etc/slurm/slurm.conf"+enrol)
 	r.eventually("the agent refuses another's Slurm", func() bool {
 		return strings.Contains(r.muster(0, "sandbox", "console", "trainer-1", "--project", "acme-ml"), "has a scheduler that muster did not set up")
 	})
-	r.on("trainer-1", "grep theirs /etc/slurm/slurm.conf && sudo rm /etc/slurm/slurm.conf")
-	r.api("POST", zone+"/instances/trainer-1/reset", "")
+	r.on("trainer-1", "grep theirs /etc/slurm/slurm.conf && sudo rm /etc/slurm/slurm.conf && sleep 2"+enrol)
 	r.finish(apply, 0)
 	slurm := slurmClient{r.world, key}
 	r.contains(slurm.run("srun -N2 --gpus-per-node=1 hostname | sort"), "lab-gpu-001\ntrainer-1")

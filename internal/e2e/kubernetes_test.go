@@ -197,6 +197,8 @@ func TestKubernetes(t *testing.T) {
 	if now := k.get("pod/serve-0", identity); now != successor {
 		t.Errorf("the new pod was %q, and is %q", successor, now)
 	}
+	w.contains(w.muster(0, "job", "cancel", "lab", "default/serve-0", "--yes"), "statefulset/serve may start another")
+	w.eventually("the pod has been replaced", func() bool { return k.get("pod/serve-0", "{.metadata.uid}") != strings.Fields(successor)[0] })
 	k.kubectl("delete", "statefulset", "serve", "--cascade=foreground")
 
 	// These pods never end, so the rollout must move them.

@@ -48,7 +48,10 @@ func RemoveNodes(status plan.ClusterStatus, nodes []string) Request {
 				return err
 			}
 		}
-		return s.set(ctx, c.Name, marks...)
+		err = s.set(ctx, c.Name, marks...)
+		// These follow from the marks, and are not in the files.
+		s.result.Changes = slices.DeleteFunc(s.result.Changes, func(change Change) bool { return c.Hosts != nil && strings.HasPrefix(change.Path, "pools.") })
+		return err
 	}}
 }
 

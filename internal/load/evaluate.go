@@ -104,7 +104,7 @@ func (d *draft) load(r *repo, top *shape) {
 	d.checkFleetUntouched(root)
 	value := root.LookupPath(cue.MakePath(cue.Str("cluster")))
 	if value.Exists() || !d.misspelt["cluster"] {
-		d.onHosts = value.LookupPath(cue.MakePath(cue.Str("hosts"))).Exists()
+		d.onHosts = has(value, "hosts") || listsHosts(value) && !has(value, "gcp")
 		d.decode(value, top.fields["cluster"], &d.Cluster)
 	}
 	d.backstop(root)

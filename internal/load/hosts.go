@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"cuelang.org/go/cue"
+
 	"github.com/muster-hpc/muster/internal/hostlist"
 	"github.com/muster-hpc/muster/schema"
 )
@@ -15,6 +17,19 @@ import (
 func cloudsOwn(path string) bool {
 	return path == "gcp" || strings.HasPrefix(path, "gcp.") ||
 		strings.HasPrefix(path, "pools.") && (strings.HasSuffix(path, ".machineType") || strings.HasSuffix(path, ".size"))
+}
+
+func has(v cue.Value, field string) bool { return v.LookupPath(cue.MakePath(cue.Str(field))).Exists() }
+
+// listsHosts reports whether any of a cluster's pools does.
+func listsHosts(cluster cue.Value) bool {
+	pools, err := cluster.LookupPath(cue.MakePath(cue.Str("pools"))).Fields()
+	for err == nil && pools.Next() {
+		if has(pools.Value(), "hosts") {
+			return true
+		}
+	}
+	return false
 }
 
 var numeric = regexp.MustCompile(`^[0-9.]+$`)
@@ -42,6 +57,9 @@ func (d *draft) host(at, address string) (schema.Host, bool) {
 func (d *draft) checkHosts() {
 	if d.has("gcp") && clusterOf(d.at("gcp").File) != "" {
 		d.deny("gcp", "the cluster has hosts too (%s), and can be in only one place; remove one of the two", d.at("hosts"))
+	}
+	if !d.has("hosts") && !d.unsure("hosts") && !d.partial {
+		d.deny("hosts", `is missing, and a pool lists hosts; name the one that runs the controller, as in hosts: head: "gpu-01"`)
 	}
 	h := d.Hosts
 	if h.Network != "" {
@@ -85,6 +103,8 @@ func (d *draft) checkHosts() {
 		for _, host := range d.expandHosts(at, p.Hosts) {
 			switch other := pools[host.Name]; {
 			case !listed(at, host):
+			case other != "" && d.Nodes[host.Name].Removed:
+				d.deny(at, "%s is still listed in pool %s (%s), and marked as removed (%s); take both of those away", host.Address, other, d.at("pools."+other+".hosts"), d.at("nodes."+host.Name+".removed"))
 			case other != "":
 				d.deny(at, "%s is listed twice, the first time in pool %s (%s); keep one", host.Address, other, d.at("pools."+other+".hosts"))
 			case host.Name == h.Head.Name && d.onKubernetes():

@@ -89,6 +89,7 @@ func TestMistakesOfHostsAndKubernetes(t *testing.T) {
 		head + `pools: a: hosts: ["10.0.0.[255-256]"]`:                                                    "is not an IPv4 address",
 		head + `pools: a: hosts: ["-oProxyCommand=id"]`:                                                   "with no user and no port",
 		head + `pools: a: hosts: ["root@n1"]`:                                                             "with no user and no port",
+		rack + `nodes: n1: removed: true, pools: b: hosts: ["n1"]`:                                        "and marked as removed",
 		rack + `pools: a: maxSize: 4`:                                                                     "the hosts provider cannot grow a pool on demand",
 		rack + `pools: a: image: "acme-ml/new"`:                                                           "the hosts provider cannot choose or build images",
 		rack + `volumes: home: {kind: "filestore", tier: "BASIC_HDD", sizeGiB: 1024, mountPath: "/home"}`: "the hosts provider cannot provide volumes",
@@ -112,6 +113,12 @@ func TestMistakesOfHostsAndKubernetes(t *testing.T) {
 				t.Errorf("the findings of\n%s\nare:\n%s", text, findings)
 			}
 		})
+	}
+}
+
+func TestAPoolOfHostsAsksForAHeadAndNotForACloud(t *testing.T) {
+	if _, findings := loadLab(t, `pools: a: hosts: ["n1"]`, nil); !strings.Contains(findings, `hosts: head: "gpu-01"`) || strings.Count(findings, "\n") != 1 {
+		t.Errorf("the findings are:\n%s", findings)
 	}
 }
 

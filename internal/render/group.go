@@ -72,10 +72,9 @@ func (g *group) deed(names []string) string {
 	return fmt.Sprintf("%s %s", g.Action, g.part(names))
 }
 
-// adoptedDeed words a change to a machine that muster did not make, if that neither
-// makes nor deletes it.
+// adoptedDeed words a change to a machine that muster did not make.
 func adoptedDeed(c plan.Change) string {
-	if r := cmp.Or(c.Actual, c.Desired); r == nil || !r.Adopted || c.DeletesAdopted() {
+	if !c.Adopted {
 		return ""
 	}
 	return map[plan.Action]string{plan.Create: "take in", plan.Replace: "set up again", plan.Delete: "release"}[c.Action]

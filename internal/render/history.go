@@ -142,7 +142,7 @@ func (g *group) pastCause() string {
 func stepChanges(steps []store.Step) []plan.Change {
 	changes := make([]plan.Change, len(steps))
 	for i, step := range steps {
-		changes[i] = plan.Change{Action: step.Action, Kind: step.Kind, Name: step.Name, Pool: step.Pool, Cause: step.Cause, Remedy: step.Remedy}
+		changes[i] = plan.Change{Action: step.Action, Kind: step.Kind, Name: step.Name, Pool: step.Pool, Cause: step.Cause, Remedy: step.Remedy, Adopted: step.Adopted}
 		if step.FlexStart {
 			changes[i].Desired = &plan.Resource{Fields: map[string]string{"capacity.model": schema.ModelFlexStart}}
 		}

@@ -112,7 +112,7 @@ func (m *mention) due(now time.Time, text string, after time.Duration) bool {
 func bare(changes []plan.Change) []plan.Change {
 	stripped := make([]plan.Change, len(changes))
 	for i, c := range changes {
-		stripped[i] = plan.Change{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Waiting: c.Waiting, WaitingFor: c.WaitingFor, Remedy: c.Remedy, Fault: c.Fault}
+		stripped[i] = plan.Change{Action: c.Action, Kind: c.Kind, Name: c.Name, Pool: c.Pool, Waiting: c.Waiting, WaitingFor: c.WaitingFor, Remedy: c.Remedy, Fault: c.Fault, Adopted: c.Adopted}
 		if restarts(c) || ungranted(c) {
 			stripped[i].Cause, stripped[i].Actual = c.Cause, c.Actual
 		} else if c.Kind == plan.Lifecycle {

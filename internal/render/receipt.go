@@ -47,7 +47,7 @@ func (p Printer) Request(r plan.Receipt) {
 	case len(others) > 0 && r.Request.Verb == plan.VerbCancel:
 		p.line(red, "  It ends %s.", count(len(others), "job"))
 	case len(others) > 0 && color == red:
-		p.line(red, "  It interrupts %s. A batch job that allows it is requeued and starts over; any other ends.", count(len(others), "job"))
+		p.line(red, "  It interrupts %s. One that the scheduler may run again starts over; any other ends.", count(len(others), "job"))
 	case len(r.Jobs) == 0 && r.JobsUnknown == "":
 		p.line(plain, "  It hits no running job.")
 	}

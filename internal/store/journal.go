@@ -67,6 +67,8 @@ type Step struct {
 	Remedy plan.Remedy `json:"remedy,omitempty"`
 	// FlexStart is set on each of the steps that ask for such a machine.
 	FlexStart bool `json:"flexStart,omitempty"`
+	// Adopted is as in plan.Change.
+	Adopted bool `json:"adopted,omitempty"`
 }
 
 // Append adds an entry to a cluster's journal. Each entry is an object of its

@@ -155,6 +155,9 @@ type Change struct {
 	// Existing is set, in a preview, on a change that the base needs as well:
 	// drift, or an earlier commit that is not yet applied.
 	Existing bool `json:"existing,omitempty"`
+	// Adopted is set where the machine is neither made nor deleted, since it is not
+	// muster's: it is taken in, set up again or released.
+	Adopted bool `json:"adopted,omitempty"`
 	// Uses is the quota that the change takes beyond what is taken already.
 	Uses []Use `json:"uses,omitempty"`
 

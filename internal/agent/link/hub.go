@@ -133,8 +133,8 @@ func (h *Hub) Assign(orders *wire.Orders) {
 		seats[member.Name] = s
 	}
 	for name, s := range h.seats {
-		if s.Adopted && s.Close.Final && seats[name] == nil {
-			// It gave up its key when it was released, and may return with its ID.
+		if s.Adopted && seats[name] == nil {
+			// If it returns with its ID, it is not silent before its agent has started.
 			_ = os.Remove(h.enrolmentPath(name))
 		}
 	}

@@ -158,6 +158,7 @@ func (h *Hub) enrol(r *http.Request, e enrolment) (grant, error) {
 	defer h.enrolling.Unlock()
 	h.mu.Lock()
 	s, err := h.seat(e.identity)
+	adopted := err == nil && s.Adopted
 	if err == nil && s.Address != from.Addr().Unmap().String() {
 		err = errElsewhere
 	}
@@ -172,7 +173,8 @@ func (h *Hub) enrol(r *http.Request, e enrolment) (grant, error) {
 	if err != nil {
 		return grant{}, err
 	}
-	if earlier.InstanceID == e.InstanceID && !earlier.Key.Equal(e.Key) {
+	// One that was adopted gives up its key when it is released, and may return with its ID.
+	if earlier.InstanceID == e.InstanceID && !earlier.Key.Equal(e.Key) && !adopted {
 		return grant{}, errEnrolled
 	}
 	if err := host.Save(path, e); err != nil {

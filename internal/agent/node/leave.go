@@ -48,7 +48,7 @@ func Leave(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, path := range []string{sudoersPath, savedAssignment, setupRecord, host.LibDir + "/credentials.json", host.StateDir + "/private/secrets.json", host.ConfDir} {
+	for _, path := range []string{sudoersPath, savedAssignment, setupRecord, host.LibDir + "/credentials.json", host.LibDir + "/dcgm-reader", host.StateDir + "/private/secrets.json", host.ConfDir} {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err

@@ -49,6 +49,12 @@ const apiAddress = "127.0.0.1:254"
 
 const rootPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
+var scriptEnvironment = []string{
+	"PATH=" + rootPath, "HOME=/root", "USER=root", "LOGNAME=root", "LANG=C.UTF-8",
+	"GCE_METADATA_HOST=" + apiAddress, "MUSTER_SANDBOX=http://" + apiAddress,
+	"MUSTER_SANDBOX_KMSG=" + kernelLogFile, "MUSTER_SANDBOX_EXPORTER=http://" + apiAddress + gpuPath + "metrics",
+}
+
 func runInit() error {
 	// An init survives signals from its own machine. They are caught, since
 	// ignoring one would be inherited.
@@ -175,12 +181,8 @@ func (b boot) startScript() (pid int, err error) {
 		}
 	}
 	pid, err = syscall.ForkExec("/bin/bash", []string{"bash", scriptFile}, &syscall.ProcAttr{
-		Dir: "/",
-		Env: []string{
-			"PATH=" + rootPath, "HOME=/root", "USER=root", "LOGNAME=root", "LANG=C.UTF-8",
-			"GCE_METADATA_HOST=" + apiAddress, "MUSTER_SANDBOX=http://" + apiAddress,
-			"MUSTER_SANDBOX_KMSG=" + kernelLogFile, "MUSTER_SANDBOX_EXPORTER=http://" + apiAddress + gpuPath + "metrics",
-		},
+		Dir:   "/",
+		Env:   scriptEnvironment,
 		Files: []uintptr{null.Fd(), 1, 2},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})

@@ -16,17 +16,18 @@ import (
 // returns an exitError with the real program's status for the same failure.
 func standIns() map[string]func(args []string) error {
 	all := map[string]func([]string) error{
-		"blkid":                blkid,
-		"mkfs.ext4":            mkfs,
-		"resize2fs":            resize2fs,
-		"mount":                mountCommand,
-		"mount.nfs":            mountNFSCommand,
-		"mount.lustre":         clientCommand("lustre"),
-		"mount.gcsfuse":        clientCommand("gcsfuse"),
-		"mdadm":                mdadm,
-		"exportfs":             exportfs,
-		"reboot":               reboot,
-		"nvidia-device-plugin": devicePlugin,
+		"blkid":                         blkid,
+		"mkfs.ext4":                     mkfs,
+		"resize2fs":                     resize2fs,
+		"mount":                         mountCommand,
+		"mount.nfs":                     mountNFSCommand,
+		"mount.lustre":                  clientCommand("lustre"),
+		"mount.gcsfuse":                 clientCommand("gcsfuse"),
+		"mdadm":                         mdadm,
+		"exportfs":                      exportfs,
+		"reboot":                        reboot,
+		"google_metadata_script_runner": rerunStartup,
+		"nvidia-device-plugin":          devicePlugin,
 	}
 	maps.Copy(all, gpuStandIns())
 	return all
@@ -48,6 +49,16 @@ func (b boot) installStandIns() error {
 		}
 	}
 	return installContainerTools()
+}
+
+// rerunStartup runs the startup script that the metadata has now, on the console.
+func rerunStartup(args []string) error {
+	if len(args) != 1 || args[0] != "startup" {
+		return exit(2, "usage: google_metadata_script_runner startup")
+	}
+	const script = `cd / && curl --fail --silent --show-error --header 'Metadata-Flavor: Google' --output "$0" ` +
+		`"http://$GCE_METADATA_HOST/computeMetadata/v1/instance/attributes/startup-script" && exec setsid --wait bash "$0" </dev/null >/dev/console 2>&1`
+	return syscall.Exec("/bin/bash", []string{"bash", "-c", script, scriptFile + ".again"}, scriptEnvironment)
 }
 
 func reboot([]string) error {

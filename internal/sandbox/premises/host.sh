@@ -13,10 +13,10 @@ if ! id admin >/dev/null 2>&1; then
 	(umask 077 && attribute host-key >/etc/ssh/ssh_host_ed25519_key)
 	attribute host-public-key >/etc/ssh/ssh_host_ed25519_key.pub
 	# A real server has /dev/kmsg and DCGM where the agent looks for them.
-	env | grep -E '^MUSTER_SANDBOX_' >/etc/default/muster-agent
+	env | grep -E '^(MUSTER_SANDBOX|GCE_METADATA_HOST)' >/etc/default/muster-agent
 fi
 mkdir -p /run/sshd
-/usr/sbin/sshd
+[ -e /run/sshd.pid ] || /usr/sbin/sshd
 for service in /etc/rc2.d/S*; do
 	[ ! -x "$service" ] || "$service" start
 done

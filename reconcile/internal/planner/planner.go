@@ -207,6 +207,9 @@ func newPlanner(in Input, mode mode) *planner {
 
 func (p *planner) add(c plan.Change) {
 	c.Cluster = p.Cluster.Name
+	if r := cmp.Or(c.Actual, c.Desired); r != nil {
+		c.Adopted = r.Adopted && !c.DeletesAdopted()
+	}
 	c.Disruption = cmp.Or(c.Disruption, plan.None)
 	if c.Fields == nil {
 		c.Fields = []plan.Field{}
