@@ -48,8 +48,9 @@ test lint: export GOMEMLIMIT := 3GiB
 
 # The CUE and Rego checks are tests, since muster embeds both evaluators. Tests
 # on real machines mostly wait for Slurm, so more run at once than there are cores.
+# lint has run go vet.
 test: lint programs
-	go test -count=1 -timeout 25m -p 3 -parallel 4 ./...
+	go test -count=1 -timeout 25m -vet=off -p 3 -parallel 5 ./...
 
 # Makes real, billed machines. PROJECT counts only on the command line, so that
 # a variable left in the environment picks no project. The second command

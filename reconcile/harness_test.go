@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/isolate"
 	"github.com/muster-hpc/muster/internal/load"
 	"github.com/muster-hpc/muster/internal/objstore"
+	"github.com/muster-hpc/muster/internal/patient"
 	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/sandbox"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
@@ -94,7 +95,7 @@ func (f *fleet) commitAll(clusters map[string]string) reconcile.Target {
 // settle passes until the loop is idle, and checks each cluster's state then.
 func (f *fleet) settle(target reconcile.Target, want ...plan.State) plan.Round {
 	f.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
+	for deadline, pause := time.Now().Add(2*time.Minute), patient.New(20*time.Millisecond); ; pause() {
 		round, err := f.loop.Pass(f.Context(), target)
 		f.must(err)
 		if round.Busy && time.Now().Before(deadline) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/simulated"
+	"github.com/muster-hpc/muster/internal/patient"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
 	"github.com/muster-hpc/muster/internal/sandbox/hollow"
 	"github.com/muster-hpc/muster/reconcile"
@@ -54,7 +55,7 @@ func (f *fleet) unharmed() {
 
 func (f *fleet) await(what string, done func() bool) {
 	f.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline, pause := time.Now().Add(2*time.Minute), patient.New(20*time.Millisecond); !done(); pause() {
 		if time.Now().After(deadline) {
 			f.Fatalf("timed out before %s", what)
 		}

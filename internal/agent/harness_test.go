@@ -23,6 +23,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster-hpc/muster/internal/agent/agenttest"
+	"github.com/muster-hpc/muster/internal/patient"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
 	"github.com/muster-hpc/muster/internal/sandbox/metal"
 	"github.com/muster-hpc/muster/internal/sandbox/programs"
@@ -265,7 +266,7 @@ func (c *cluster) apply() wire.Report {
 
 func (c *cluster) eventually(name, command string) {
 	c.Helper()
-	for deadline := time.Now().Add(patience); c.try(name, command).status != 0; time.Sleep(100 * time.Millisecond) {
+	for deadline, pause := time.Now().Add(patience), patient.New(100*time.Millisecond); c.try(name, command).status != 0; pause() {
 		if time.Now().After(deadline) {
 			c.root(name, command)
 		}

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/patient"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
 	"github.com/muster-hpc/muster/internal/sandbox/discovery"
 	"github.com/muster-hpc/muster/internal/sandbox/metal"
@@ -200,7 +201,7 @@ func (w *world) contains(text string, parts ...string) {
 
 func (w *world) eventually(what string, holds func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
+	for deadline, pause := time.Now().Add(2*time.Minute), patient.New(50*time.Millisecond); !holds(); pause() {
 		if time.Now().After(deadline) {
 			w.Fatalf("gave up waiting until %s", what)
 		}

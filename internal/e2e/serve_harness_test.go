@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/patient"
 	"github.com/muster-hpc/muster/internal/server/forge"
 	"github.com/muster-hpc/muster/internal/server/forgetest"
 )
@@ -245,7 +246,7 @@ func (w *team) toldOnce(d *daemon, text string) {
 // promptly is eventually, for benchmarks that would otherwise time the polling.
 func (w *world) promptly(what string, holds func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline, pause := time.Now().Add(2*time.Minute), patient.New(10*time.Millisecond); !holds(); pause() {
 		if time.Now().After(deadline) {
 			w.Fatalf("gave up waiting until %s", what)
 		}

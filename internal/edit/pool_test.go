@@ -18,7 +18,7 @@ func TestAPoolIsWrittenIntoItsOwnFile(t *testing.T) {
 cluster: pools: "new-one": {
 	machineType: "g2-standard-8"
 	size:        0
-	gpuDriver: version: "570"
+	gpuDriver: version:      "570"
 	labels: "example.com/a": "B"
 	taints: gpu: {
 		value: "l4"
