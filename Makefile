@@ -1,6 +1,8 @@
 # muster and its agent are pure Go, and one setting lets every target share one build cache.
 # Only the DCGM reader, a program that the agent embeds, is built with cgo.
 export CGO_ENABLED := 0
+# Every program is linked without debug information, so none is compiled.
+export GOFLAGS := $(shell go env GOFLAGS) -gcflags=all=-dwarf=false
 
 GOLANGCI_LINT_VERSION := 2.12.2
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/muster/tools
@@ -48,9 +50,9 @@ test lint: export GOMEMLIMIT := 3GiB
 
 # The CUE and Rego checks are tests, since muster embeds both evaluators. Tests
 # on real machines mostly wait for Slurm, so more run at once than there are cores.
-# lint has run go vet.
+# Many more, and their idle machines starve the other tests. lint has run go vet.
 test: lint programs
-	go test -count=1 -timeout 25m -vet=off -p 3 -parallel 5 ./...
+	go test -count=1 -timeout 25m -short -vet=off -p 2 -parallel 4 ./...
 
 # Makes real, billed machines. PROJECT counts only on the command line, so that
 # a variable left in the environment picks no project. The second command

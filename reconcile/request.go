@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/patient"
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/reconcile/internal/planner"
@@ -218,7 +219,7 @@ func pause(ctx context.Context, changed time.Time, most time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	case <-time.After(min(max(time.Since(changed)/10, 25*time.Millisecond), 15*time.Second, most)):
+	case <-time.After(min(patient.After(time.Since(changed)), most)):
 		return nil
 	}
 }

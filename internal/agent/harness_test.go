@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -74,6 +75,18 @@ const obey = `(while curl -fsS "$MUSTER_SANDBOX/command" -o /run/command; do
 done) &
 `
 
+var builtAgent = sync.OnceValues(func() ([]byte, error) {
+	dir, err := os.MkdirTemp("", "muster-agent-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir, "../../cmd/muster-agent").CombinedOutput(); err != nil {
+		return nil, fmt.Errorf("build the agent: %w\n%s", err, output)
+	}
+	return os.ReadFile(filepath.Join(dir, "muster-agent"))
+})
+
 func newCluster(t testing.TB) *cluster {
 	t.Helper()
 	err := metal.Check()
@@ -86,11 +99,7 @@ func newCluster(t testing.TB) *cluster {
 	}
 	c := &cluster{TB: t, Mailbox: &agenttest.Mailbox{}, dir: t.TempDir(), machines: map[string]*box{}}
 	c.must(err)
-	binary := filepath.Join(c.dir, "muster-agent")
-	if output, err := exec.Command("go", "build", "-o", binary, "../../cmd/muster-agent").CombinedOutput(); err != nil {
-		t.Fatalf("build the agent: %v\n%s", err, output)
-	}
-	c.agent, err = os.ReadFile(binary)
+	c.agent, err = builtAgent()
 	c.must(err)
 	// A root with another release of Slurm runs the same scenarios on that.
 	c.runner, err = metal.New(metal.Options{Programs: found, Root: os.Getenv("MUSTER_TEST_ROOT")})
@@ -345,7 +354,7 @@ func (c *cluster) as(l login, command string) string {
 // succeeds, the job then runs last.
 func (c *cluster) hold(l login, options, last string) (job string) {
 	c.Helper()
-	job = c.as(l, "sbatch --parsable "+options+` --wrap 'srun -Q sh -c "touch began-$SLURM_JOB_ID; until [ -e release-$SLURM_JOB_ID ]; do sleep 0.1; done" && `+last+"'")
+	job = c.as(l, "sbatch --parsable "+options+` --wrap 'srun -Q sh -c "touch began-$SLURM_JOB_ID; until [ -e release-$SLURM_JOB_ID ]; do sleep 0.5; done" && `+last+"'")
 	c.as(l, "until [ -e began-"+job+" ]; do sleep 0.1; done")
 	c.await("job "+job+" to run", func(r wire.Report) bool {
 		return slices.ContainsFunc(r.Jobs, func(j wire.Job) bool { return j.ID == job && j.State == "running" })
@@ -358,7 +367,7 @@ func (c *cluster) hold(l login, options, last string) (job string) {
 func (c *cluster) release(l login, job string) string {
 	c.Helper()
 	c.expectIn(c.as(l, "scontrol -o show job "+job), "JobState=RUNNING")
-	c.as(l, "touch release-"+job+"; while squeue -h -o %i | grep -qx "+job+"; do sleep 0.1; done")
+	c.as(l, "touch release-"+job+"; while squeue -h -o %i | grep -qx "+job+"; do sleep 0.3; done")
 	record := c.as(l, "scontrol -o show job "+job)
 	c.expectIn(record, "JobState=COMPLETED")
 	c.expectIn(record, " Restarts=0 ")

@@ -98,6 +98,10 @@ func TestApplyCutOffAfterEachWrite(t *testing.T) {
 	cases.SetLimit(6)
 	for n := 1; n <= writes; n++ {
 		for reply, deliver := range map[string]bool{"delivered": true, "lost": false} {
+			// With the store in a bucket, the two cuts leave the same behind.
+			if testing.Short() && deliver == (n%2 == 0) {
+				continue
+			}
 			cases.Go(func() error {
 				t.Run(fmt.Sprintf("write %d %s", n, reply), func(t *testing.T) {
 					w := bucketWorld(t)

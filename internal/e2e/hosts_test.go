@@ -137,12 +137,18 @@ func TestBadHostsAreNamedAndTheOthersProceed(t *testing.T) {
 	r.describe("gpu-[02-07]")
 	apply := r.start(r.command("apply", "--yes", "--timeout", "3m"))
 	r.eventually("the sound host is ready", func() bool { return r.node("gpu-02").Ready })
+	// A plan shows a failure only until its retry is due.
+	var shown string
+	r.eventually("the plan names the unreachable host", func() bool {
+		shown = r.muster(0, "plan")
+		return strings.Contains(shown, "host gpu-07:")
+	})
 	_ = apply.Process.Signal(os.Interrupt)
 	_ = apply.Wait()
 	problems := []string{
 		"host gpu-03: admin may not use sudo", `host gpu-04: it runs "Rocky Linux 9"`, "host gpu-06: its host key has changed", "host gpu-07: it is unreachable",
 	}
-	r.contains(r.muster(0, "plan"), append(problems, "host gpu-05: it has a scheduler that muster did not set up")...)
+	r.contains(shown, append(problems, "host gpu-05: it has a scheduler that muster did not set up")...)
 	r.contains(r.muster(1, "doctor"), problems...)
 	r.contains(r.on("gpu-05", "cat /etc/slurm/slurm.conf; ls /var/lib/muster/agents 2>&1; true"), "ClusterName=theirs", "No such file")
 

@@ -104,7 +104,7 @@ func TestRepair(t *testing.T) {
 		return run("srun -I60 --gpus=1 -w " + node + " cat /proc/sys/kernel/random/boot_id")
 	}
 	firstBoot, machines := bootOf(busy), w.births()
-	job := run(`sbatch --parsable -w ` + busy + ` --gpus=1 --no-requeue --wrap 'touch began; until [ -e go ]; do sleep 0.1; done'`)
+	job := run(`sbatch --parsable -w ` + busy + ` --gpus=1 --no-requeue --wrap 'touch began; until [ -e go ]; do sleep 0.5; done'`)
 	run("timeout 120 sh -c 'until [ -e began ]; do sleep 0.1; done'")
 	load := run("srun -I60 -w " + busy + " nvidia-smi --query-gpu=utilization.gpu --format=csv,noheader,nounits")
 	if held, free, _ := strings.Cut(load, "\n"); held == "0" || free != "0" {

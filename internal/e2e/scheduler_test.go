@@ -94,7 +94,7 @@ type slurmClient struct {
 func (s slurmClient) run(command string) string { return s.ssh(0, "ada", s.key, command) }
 
 func (s slurmClient) submit(node plan.NodeStatus) string {
-	return s.run(fmt.Sprintf(`sbatch --parsable --no-requeue --gpus=1 -w %s -o /dev/null --wrap 'trap "exit 0" USR1; while :; do sleep 0.1; done'`, node.Name))
+	return s.run(fmt.Sprintf(`sbatch --parsable --no-requeue --gpus=1 -w %s -o /dev/null --wrap 'trap "exit 0" USR1; while :; do sleep 0.5; done'`, node.Name))
 }
 
 func (s slurmClient) release(job string) { s.run("scancel --batch --signal USR1 " + job) }

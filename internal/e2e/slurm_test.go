@@ -82,7 +82,7 @@ func TestChangesApplyWhileAJobRuns(t *testing.T) {
 
 	// One step spans every change, and a second starts after them.
 	job := w.ssh(0, "ada", laptop, `sbatch --parsable -N2 --gpus-per-node=2 --no-requeue -o job.out `+
-		`--wrap 'srun sh -c "echo began; until [ -e go ]; do sleep 0.1; done" && srun echo finished'`)
+		`--wrap 'srun sh -c "echo began; until [ -e go ]; do sleep 0.5; done" && srun echo finished'`)
 	w.eventually("the job runs", func() bool { return w.ssh(0, "ada", laptop, "cat job.out 2>/dev/null; true") == "began\nbegan" })
 	stillRuns := func() {
 		t.Helper()

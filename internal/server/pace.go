@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/patient"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -58,5 +59,5 @@ func (p *pacer) after(now time.Time, round plan.Round) time.Duration {
 	if shape.String() != p.shape || p.changed.IsZero() {
 		p.shape, p.changed = shape.String(), now
 	}
-	return min(max(now.Sub(p.changed)/10, 25*time.Millisecond), 15*time.Second)
+	return patient.After(now.Sub(p.changed))
 }

@@ -70,11 +70,11 @@ func TestAPassIsSummedUpByItsWorstCluster(t *testing.T) {
 func TestPassesSlowDownUntilSomethingHappens(t *testing.T) {
 	var p pacer
 	var got []time.Duration
-	for _, step := range []struct{ second, changes int }{{0, 2}, {10, 2}, {1000, 2}, {1015, 1}} {
+	for _, step := range []struct{ second, changes int }{{0, 2}, {1, 2}, {5, 2}, {20, 2}, {1000, 2}, {1015, 1}} {
 		round := plan.Round{Plan: plan.Plan{Clusters: []plan.Cluster{{Changes: make([]plan.Change, step.changes)}}}}
 		got = append(got, p.after(time.Unix(int64(step.second), 0), round))
 	}
-	if diff := cmp.Diff([]time.Duration{25 * time.Millisecond, time.Second, 15 * time.Second, 25 * time.Millisecond}, got); diff != "" {
+	if diff := cmp.Diff([]time.Duration{25 * time.Millisecond, time.Second / 3, time.Second, 2 * time.Second, 15 * time.Second, 25 * time.Millisecond}, got); diff != "" {
 		t.Errorf("pauses (-want +got):\n%s", diff)
 	}
 }

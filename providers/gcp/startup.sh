@@ -79,7 +79,7 @@ until [[ -x $agent ]] || cause=$(install_agent 2>&1); do
 	cause=${cause##*$'\n'}
 	[[ ${cause%% after *} == "$said" ]] || say "waiting for the agent: $cause"
 	said=${cause%% after *}
-	if ((++tries < 30)); then sleep 0.25; else sleep 2; fi
+	if ((++tries < 4)); then sleep 0.25; elif ((tries < 12)); then sleep 0.75; else sleep 2; fi
 done
 
 if [[ -d /run/systemd/system ]]; then

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/objstore"
+	"github.com/muster-hpc/muster/internal/patient"
 	"github.com/muster-hpc/muster/internal/sandbox/machine"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
@@ -78,7 +79,7 @@ func (m *Mailbox) Report() wire.Report {
 // Await returns the first report that passes the check.
 func (m *Mailbox) Await(t testing.TB, what string, check func(wire.Report) bool) wire.Report {
 	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+	for deadline, pause := time.Now().Add(90*time.Second), patient.New(10*time.Millisecond); ; pause() {
 		report := m.Report()
 		if report.Version != 0 && check(report) {
 			return report

@@ -64,8 +64,9 @@ func (s Site) Hosts(ctx context.Context, names []string, machineType, dir, muste
 		return "", err
 	}
 	config, key, knownHosts := filepath.Join(dir, "ssh_config"), filepath.Join(dir, "id_ed25519"), filepath.Join(dir, "known_hosts")
+	// OpenSSH's default key exchange costs a tenth of a second, and nothing leaves this computer.
 	text := fmt.Sprintf("Host *\n\tUser admin\n\tIdentityFile %q\n\tIdentitiesOnly yes\n\tUserKnownHostsFile %q\n\tStrictHostKeyChecking yes\n"+
-		"\tProxyCommand env MUSTER_SANDBOX=%s %s sandbox tunnel --project %s --zone %s %%h %%p\n",
+		"\tKexAlgorithms curve25519-sha256\n\tProxyCommand env MUSTER_SANDBOX=%s %s sandbox tunnel --project %s --zone %s %%h %%p\n",
 		literal(key), literal(knownHosts), word(s.URL), word(muster), word(s.Project), word(s.Zone))
 	return config, errors.Join(os.MkdirAll(dir, 0o700),
 		os.WriteFile(key, []byte(private), 0o600), os.WriteFile(knownHosts, []byte(known.String()), 0o600), os.WriteFile(config, []byte(text), 0o600))
