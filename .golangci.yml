@@ -22,7 +22,10 @@ linters:
   exclusions:
     presets: [std-error-handling]
 formatters:
-  enable: [gofmt, goimports]
+  enable: [gofmt, gci]
+  settings:
+    gci:
+      sections: [standard, default, localmodule]
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -52,7 +52,7 @@ test lint: export GOMEMLIMIT := 3GiB
 # on real machines mostly wait for Slurm, so more run at once than there are cores.
 # Many more, and their idle machines starve the other tests. lint has run go vet.
 test: lint programs
-	go test -count=1 -timeout 25m -short -vet=off -p 2 -parallel 4 ./...
+	go test -count=1 -timeout 25m -short -vet=off -p 3 -parallel 4 ./...
 
 # Makes real, billed machines. PROJECT counts only on the command line, so that
 # a variable left in the environment picks no project. The second command

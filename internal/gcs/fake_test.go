@@ -6,8 +6,8 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
+	"path/filepath"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -63,11 +63,11 @@ func (b checkedDeletes) Delete(ctx context.Context, key string, version objects.
 func startFake(t *testing.T, client *http.Client) (url string) {
 	t.Helper()
 	var output bytes.Buffer
-	build := exec.Command("go", "tool", "-n", "fake-gcs-server")
-	build.Stderr = &output
-	program, err := build.Output()
-	if err != nil {
-		t.Fatalf("build fake-gcs-server: %v\n%s", err, &output)
+	program := filepath.Join(t.TempDir(), "fake-gcs-server")
+	// The tag leaves out the Storage client's xDS support, which is most of the build.
+	build := exec.Command("go", "build", "-tags=disable_grpc_modules", "-ldflags=-s -w", "-o", program, "github.com/fsouza/fake-gcs-server")
+	if text, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build fake-gcs-server: %v\n%s", err, text)
 	}
 	free, err := net.Listen("tcp4", "127.0.0.1:0")
 	if err != nil {
@@ -76,7 +76,7 @@ func startFake(t *testing.T, client *http.Client) (url string) {
 	url, port := "http://"+free.Addr().String(), strconv.Itoa(free.Addr().(*net.TCPAddr).Port)
 	free.Close()
 
-	server := exec.CommandContext(t.Context(), strings.TrimSpace(string(program)),
+	server := exec.CommandContext(t.Context(), program,
 		"-scheme", "http", "-host", "127.0.0.1", "-port", port, "-backend", "memory", "-data", t.TempDir())
 	server.Env, server.Stdout, server.Stderr = []string{}, &output, &output
 	if err := server.Start(); err != nil {

@@ -48,8 +48,6 @@ func Serve(tasks ...Task) {
 	signal.Ignore(os.Interrupt)
 	debug.SetMaxStack(MemoryLimit / 5)
 	debug.SetMemoryLimit(MemoryLimit * 4 / 5)
-	// The process is short-lived, so memory is better spent than time.
-	debug.SetGCPercent(300)
 	capMemory(MemoryLimit * 5 / 4)
 	go watchMemory()
 

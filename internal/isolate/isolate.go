@@ -80,7 +80,8 @@ func run(ctx context.Context, name string, in, out any) error {
 	// A program that forgot to call Serve stops at the unknown flag.
 	cmd := exec.CommandContext(ctx, self, "--isolated-task="+name)
 	cmd.Args[0] = os.Args[0]
-	cmd.Env = []string{taskVariable + "=" + name}
+	// The process is short-lived, so memory is better spent than time, from its first init on.
+	cmd.Env = []string{taskVariable + "=" + name, "GOGC=300"}
 	var stderr firstBytes
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()

@@ -93,7 +93,7 @@ func TestChildInheritsNoEnvironment(t *testing.T) {
 	if err := Run(t.Context(), "environment", nil, &got); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff([]string{taskVariable + "=environment"}, got); diff != "" {
+	if diff := cmp.Diff([]string{taskVariable + "=environment", "GOGC=300"}, got); diff != "" {
 		t.Error(diff)
 	}
 }

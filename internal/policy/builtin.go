@@ -47,7 +47,10 @@ func compileBuiltins() (*builtinRules, error) {
 			return nil, err
 		}
 	}
-	compiler := newCompiler()
+	// Every command pays for this, so these checks are left to the tests, which
+	// compile the same files as a team's.
+	compiler := newCompiler().WithSkipStages(ast.StageCheckTypes, ast.StageCheckRecursion, ast.StageCheckUnsafeBuiltins,
+		ast.StageCheckDeprecatedBuiltins, ast.StageBuildRequiredCapabilities)
 	if compiler.Compile(modules); compiler.Failed() {
 		return nil, compiler.Errors
 	}

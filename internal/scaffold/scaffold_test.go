@@ -18,8 +18,16 @@ import (
 
 func TestMain(m *testing.M) {
 	isolate.Serve(load.Task())
-	os.Exit(m.Run())
+	dir, err := os.MkdirTemp("", "muster-cue-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	cueProgram = filepath.Join(dir, "cue")
+	m.Run()
 }
+
+var cueProgram string
 
 const publicKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g"
 
@@ -83,11 +91,11 @@ func onlyCluster(t *testing.T, dir string) schema.Cluster {
 // cue runs the real cue command in dir, with no registry.
 func cue(t *testing.T, dir string, args ...string) (string, error) {
 	t.Helper()
-	program, err := exec.Command("go", "tool", "-n", "cue").Output()
-	if err != nil {
-		t.Fatalf("build the cue command: %v", err)
+	// Unlike go tool, this shares what make has compiled. A repeat does nothing.
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", cueProgram, "cuelang.org/go/cmd/cue").CombinedOutput(); err != nil {
+		t.Fatalf("build the cue command: %v\n%s", err, out)
 	}
-	cmd := exec.Command(strings.TrimSpace(string(program)), args...)
+	cmd := exec.Command(cueProgram, args...)
 	cmd.Dir, cmd.Env = dir, []string{"CUE_REGISTRY=none", "HOME=" + t.TempDir()}
 	out, err := cmd.CombinedOutput()
 	return string(out), err
