@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -28,6 +29,11 @@ func TestMain(m *testing.M) {
 }
 
 var cueProgram string
+
+// Unlike go tool, go build shares what make has compiled.
+var buildCUE = sync.OnceValues(func() ([]byte, error) {
+	return exec.Command("go", "build", "-ldflags=-s -w", "-o", cueProgram, "cuelang.org/go/cmd/cue").CombinedOutput()
+})
 
 const publicKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g"
 
@@ -91,8 +97,7 @@ func onlyCluster(t *testing.T, dir string) schema.Cluster {
 // cue runs the real cue command in dir, with no registry.
 func cue(t *testing.T, dir string, args ...string) (string, error) {
 	t.Helper()
-	// Unlike go tool, this shares what make has compiled. A repeat does nothing.
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", cueProgram, "cuelang.org/go/cmd/cue").CombinedOutput(); err != nil {
+	if out, err := buildCUE(); err != nil {
 		t.Fatalf("build the cue command: %v\n%s", err, out)
 	}
 	cmd := exec.Command(cueProgram, args...)
