@@ -64,6 +64,8 @@ type Task struct {
 	Reason string `json:"reason,omitempty"`
 	// Check is for TaskCheck and TaskEndCheck.
 	Check CheckOrder `json:"check,omitzero"`
+	// Force lets TaskRotate leave behind the machines that are out of touch.
+	Force bool `json:"force,omitempty"`
 }
 
 // A TaskVerb is what a task does.
@@ -90,6 +92,9 @@ const (
 	// it, and QueryCheck tells the rest. TaskEndCheck cancels what is left of one.
 	TaskCheck    TaskVerb = "check"
 	TaskEndCheck TaskVerb = "end-check"
+	// TaskRotate replaces the certificate authority, every machine's TLS key and
+	// then the munge key. It names no nodes.
+	TaskRotate TaskVerb = "rotate"
 )
 
 // A TaskResult is the outcome of a task that is still in the orders. A report

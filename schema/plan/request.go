@@ -26,6 +26,8 @@ const (
 	// it stop. Each is done once the head has taken it on.
 	VerbCheck    Verb = "check"
 	VerbEndCheck Verb = "end-check"
+	// VerbRotate replaces the cluster's munge key and its agents' TLS keys.
+	VerbRotate Verb = "rotate"
 )
 
 // A Check says how nodes are to be tested.
@@ -55,7 +57,8 @@ type Request struct {
 	All   bool     `json:"all,omitempty"`
 	// Jobs are the IDs of those to cancel.
 	Jobs []string `json:"jobs,omitempty"`
-	// Force lets a drain or a replacement end the nodes' jobs.
+	// Force lets a drain or a replacement end the nodes' jobs, and a rotation go
+	// ahead without the machines that are out of touch.
 	Force  bool   `json:"force,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	Check  Check  `json:"check,omitzero"`
