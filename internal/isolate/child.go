@@ -1,7 +1,9 @@
 package isolate
 
 import (
+	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,22 +12,28 @@ import (
 	"runtime/metrics"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
 const (
-	taskVariable = "MUSTER_ISOLATED_TASK"
+	childVariable = "MUSTER_ISOLATED_TASK"
 
 	exitOrphan = 70
 	exitTime   = 71
 	exitMemory = 72
+
+	// wornAt is the memory above which a child takes no further task, so that
+	// what one task leaves behind hardly counts against the next.
+	wornAt = MemoryLimit / 10
 )
 
 // A Task is work that can run in a child.
 type Task struct {
 	Name string
 	// Run receives the JSON of what was passed to Run, and returns a value to
-	// be sent back as JSON. Only the text of its error reaches the parent.
+	// be sent back as JSON. Only the text of its error reaches the parent. One
+	// child may call it many times in turn, and no call may affect the next.
 	Run func(input []byte) (any, error)
 }
 
@@ -33,14 +41,15 @@ type Task struct {
 var child struct {
 	sync.Mutex
 	replies io.Writer
-	step    *time.Timer
+	order   order
+	// whole and step are zero while there is no task, or no step.
+	whole, step allowance
 }
 
 // Serve returns at once unless this process is a child, in which case it runs
-// the task that was asked for and exits. Call it first in main or TestMain.
+// the tasks that are asked for and exits. Call it first in main or TestMain.
 func Serve(tasks ...Task) {
-	name := os.Getenv(taskVariable)
-	if name == "" {
+	if os.Getenv(childVariable) == "" {
 		return
 	}
 	child.replies, os.Stdout = os.Stdout, os.Stderr
@@ -49,26 +58,52 @@ func Serve(tasks ...Task) {
 	debug.SetMaxStack(MemoryLimit / 5)
 	debug.SetMemoryLimit(MemoryLimit * 4 / 5)
 	capMemory(MemoryLimit * 5 / 4)
-	go watchMemory()
+	go watch()
 
-	_, input, err := readFrame(os.Stdin, MemoryLimit/2)
-	if err != nil {
-		os.Exit(exitMemory)
-	}
+	// Reading goes on during a task, to learn that the parent has gone.
+	frames := make(chan []byte)
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		os.Exit(exitOrphan)
+		for {
+			_, body, err := readFrame(os.Stdin, MemoryLimit/2)
+			if errors.Is(err, ErrMemory) {
+				os.Exit(exitMemory)
+			} else if err != nil {
+				os.Exit(exitOrphan)
+			}
+			frames <- body
+		}
 	}()
+	for {
+		var o order
+		_ = json.Unmarshal(<-frames, &o) // The parent is this same program.
+		serve(tasks, o, <-frames)
+	}
+}
+
+func serve(tasks []Task, o order, input []byte) {
+	child.Lock()
+	child.order, child.whole = o, allow(o.Whole)
+	send(frameBegun, binary.BigEndian.AppendUint64(nil, uint64(child.whole.processor)))
+	child.Unlock()
 
 	kind, body := frameError, []byte("this program serves no such task")
-	if i := slices.IndexFunc(tasks, func(t Task) bool { return t.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(tasks, func(t Task) bool { return t.Name == o.Task }); i >= 0 {
 		kind, body = call(tasks[i], input)
 	}
+
 	child.Lock()
+	defer child.Unlock()
+	child.whole, child.step = allowance{}, allowance{}
+	if memoryHeld() > wornAt {
+		send(frameWorn, nil)
+	}
+	send(kind, body)
+}
+
+func send(kind byte, body []byte) {
 	if writeFrame(child.replies, kind, body) != nil {
 		os.Exit(exitOrphan)
 	}
-	os.Exit(0)
 }
 
 // Step tells the parent what the task turns to next, so that a Stopped error
@@ -80,13 +115,9 @@ func Step(label string) {
 	if child.replies == nil {
 		return
 	}
-	if child.step != nil {
-		child.step.Stop()
-	}
-	// This fails only once the parent has gone, which ends the child anyway.
-	_ = writeFrame(child.replies, frameStep, []byte(label))
-	if label != "" {
-		child.step = time.AfterFunc(StepLimit, func() { os.Exit(exitTime) })
+	send(frameStep, []byte(label))
+	if child.step = (allowance{}); label != "" {
+		child.step = allow(child.order.Step)
 	}
 }
 
@@ -106,16 +137,45 @@ func call(task Task, input []byte) (kind byte, body []byte) {
 	return frameResult, body
 }
 
-// watchMemory ends the process once it holds more than MemoryLimit.
-func watchMemory() {
+// watch ends the process once it is past a limit.
+func watch() {
+	for range time.Tick(10 * time.Millisecond) {
+		if memoryHeld() > MemoryLimit {
+			os.Exit(exitMemory)
+		}
+		child.Lock()
+		if child.whole.spent() || child.step.spent() {
+			os.Exit(exitTime)
+		}
+		child.Unlock()
+	}
+}
+
+func memoryHeld() uint64 {
 	samples := []metrics.Sample{
 		{Name: "/memory/classes/total:bytes"},
 		{Name: "/memory/classes/heap/released:bytes"},
 	}
-	for range time.Tick(10 * time.Millisecond) {
-		metrics.Read(samples)
-		if samples[0].Value.Uint64()-samples[1].Value.Uint64() > MemoryLimit {
-			os.Exit(exitMemory)
-		}
-	}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64() - samples[1].Value.Uint64()
+}
+
+// An allowance is a length of time, and what both clocks read at its start.
+type allowance struct {
+	length    time.Duration
+	clock     time.Time
+	processor time.Duration
+}
+
+func allow(length time.Duration) allowance { return allowance{length, time.Now(), processorTime()} }
+
+func (a allowance) spent() bool {
+	passed := time.Since(a.clock)
+	return !a.clock.IsZero() && passed > a.length && (processorTime()-a.processor > a.length || passed > patience*a.length)
+}
+
+func processorTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for a bad argument.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -8,28 +8,26 @@
 package isolate
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
-	"runtime"
-	"strings"
 	"time"
 )
 
-// The limits of one child. A command runs its children one after another.
+// The limits of one task. Time counts only as far as it has passed both on the
+// clock and on a processor, so that neither a busy computer nor a garbage
+// collector with many cores has sound input refused.
 const (
 	TimeLimit   = 12 * time.Second
 	MemoryLimit = 640 << 20
 	// StepLimit applies to each part of a task that calls Step.
 	StepLimit = 5 * time.Second
 
+	// patience is how many times its limit a task may take by the clock alone.
+	patience   = 5
 	replyLimit = 96 << 20
 )
 
@@ -53,147 +51,130 @@ func (s *Stopped) Unwrap() error { return s.Cause }
 
 // Run calls the named task in a child, with in as its JSON input, and decodes
 // its result into out. The program must call Serve with that task at its start.
-// The child inherits no environment, and ends when this process does. A
-// deadline on ctx shortens TimeLimit if its cause is ErrTime.
+// The child inherits no environment, and ends when this process does.
 func Run(ctx context.Context, name string, in, out any) error {
-	if err := run(ctx, name, in, out); err != nil {
+	return NewBudget(TimeLimit).Run(ctx, name, in, out)
+}
+
+// A Budget is time that several tasks in a row share.
+type Budget struct {
+	left     time.Duration
+	deadline time.Time
+	// step is StepLimit, but in tests.
+	step time.Duration
+}
+
+// NewBudget returns a budget that starts now.
+func NewBudget(total time.Duration) *Budget {
+	return &Budget{left: total, deadline: time.Now().Add(patience * total), step: StepLimit}
+}
+
+// Spent reports whether a task that was stopped left no time for another.
+func (b *Budget) Spent() bool { return b.left <= 0 || !time.Now().Before(b.deadline) }
+
+// Run is like the function Run. The task gets no more than is left, and if it
+// is stopped, what it took is deducted.
+func (b *Budget) Run(ctx context.Context, name string, in, out any) error {
+	if err := b.run(ctx, name, in, out); err != nil {
 		return fmt.Errorf("run %s: %w", name, err)
 	}
 	return nil
 }
 
-func run(ctx context.Context, name string, in, out any) error {
-	if os.Getenv(taskVariable) != "" {
+// An order precedes a task's input.
+type order struct {
+	Task        string
+	Whole, Step time.Duration
+}
+
+func (b *Budget) run(ctx context.Context, name string, in, out any) error {
+	if os.Getenv(childVariable) != "" {
 		return errors.New("this process is itself a child: call isolate.Serve first")
 	}
 	input, err := json.Marshal(in)
 	if err != nil {
 		return fmt.Errorf("encode input: %w", err)
 	}
-	self, err := executable()
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, TimeLimit, ErrTime)
+	o := order{Task: name, Whole: min(b.left, TimeLimit), Step: b.step}
+	ctx, cancel := context.WithTimeoutCause(ctx, min(time.Until(b.deadline), patience*TimeLimit), ErrTime)
 	defer cancel()
 
-	// A program that forgot to call Serve stops at the unknown flag.
-	cmd := exec.CommandContext(ctx, self, "--isolated-task="+name)
-	cmd.Args[0] = os.Args[0]
-	// The process is short-lived, so memory is better spent than time, from its first init on.
-	cmd.Env = []string{taskVariable + "=" + name, "GOGC=300"}
-	var stderr firstBytes
-	cmd.Stderr = &stderr
-	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		return err
+	started := time.Now()
+	var r reply
+	p := spare()
+	if p != nil {
+		r = p.ask(ctx, o, input)
 	}
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return err
+	// Something else may have killed a spare, which is not the input's fault.
+	if !r.begun {
+		if p, err = start(); err != nil {
+			return err
+		}
+		r = p.ask(ctx, o, input)
 	}
-	if err := cmd.Start(); err != nil {
-		return err
+	switch r.kind {
+	case frameResult:
+		return json.Unmarshal(r.body, out)
+	case frameError:
+		return errors.New(string(r.body))
 	}
-	// The pipe stays open until Wait: its closing tells the child to end. A
-	// failed write shows up as the child's own failure.
-	go func() { _ = writeFrame(stdin, frameInput, input) }()
 
-	var step string
-	replies := bufio.NewReader(stdout)
-	kind, body, readErr := readFrame(replies, replyLimit)
-	for readErr == nil && kind == frameStep {
-		step = string(body)
-		kind, body, readErr = readFrame(replies, replyLimit)
-	}
-	_ = cmd.Process.Kill()
-	exit := cmd.Wait()
-
+	exit, state := p.end(), p.cmd.ProcessState
+	b.left -= min(time.Since(started), state.UserTime()+state.SystemTime()-r.before)
 	switch {
-	case readErr == nil && kind == frameResult:
-		return json.Unmarshal(body, out)
-	case readErr == nil && kind == frameError:
-		return errors.New(string(body))
-	case readErr == nil && kind == framePanic:
-		return &Stopped{step, fmt.Errorf("%w: %s", ErrCrash, body)}
+	case r.kind == framePanic:
+		return &Stopped{r.step, fmt.Errorf("%w: %s", ErrCrash, r.body)}
 	case errors.Is(context.Cause(ctx), ErrTime):
-		return &Stopped{step, ErrTime}
+		return &Stopped{r.step, ErrTime}
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(readErr, ErrMemory):
-		return &Stopped{step, readErr}
+	case errors.Is(r.err, ErrMemory):
+		return &Stopped{r.step, r.err}
 	}
-	return &Stopped{step, diagnose(cmd.ProcessState.ExitCode(), exit, stderr.text.String())}
+	return &Stopped{r.step, diagnose(state.ExitCode(), exit, p.stderr.text.String())}
 }
 
-// executable prefers the running image to its path, where an upgrade may have
-// put another version.
-func executable() (string, error) {
-	const running = "/proc/self/exe"
-	if _, err := os.Stat(running); err == nil && runtime.GOOS == "linux" {
-		return running, nil
-	}
-	return os.Executable()
+// A reply is what a child said about one task.
+type reply struct {
+	begun bool
+	// before is the processor time that the child had used until then.
+	before time.Duration
+	step   string
+	// kind and body are those of the last frame, unless err prevented it.
+	kind byte
+	body []byte
+	err  error
 }
 
-// diagnose explains a child that ended with no reply. The Go runtime reports
-// its own fatal errors only as text.
-func diagnose(code int, exit error, stderr string) error {
-	switch {
-	case code == exitTime:
-		return ErrTime
-	case code == exitMemory,
-		strings.Contains(stderr, "out of memory"),
-		strings.Contains(stderr, "cannot allocate memory"):
-		return ErrMemory
-	case strings.Contains(stderr, "stack overflow"), strings.Contains(stderr, "stack exceeds"):
-		return fmt.Errorf("%w (it nests or recurses too deeply)", ErrMemory)
+// ask gives the child a task, and then keeps it for another or ends it.
+func (p *process) ask(ctx context.Context, o order, input []byte) (r reply) {
+	unwatch := context.AfterFunc(ctx, func() { _ = p.cmd.Process.Kill() })
+	go func() {
+		header, _ := json.Marshal(o) // Strings and numbers always encode.
+		// A failed write shows up as the child's own failure.
+		if writeFrame(p.orders, frameOrder, header) == nil {
+			_ = writeFrame(p.orders, frameInput, input)
+		}
+	}()
+	worn := false
+	for r.kind == 0 && r.err == nil {
+		switch kind, body, err := readFrame(p.replies, replyLimit); {
+		case err != nil:
+			r.err = err
+		case kind == frameBegun && len(body) == 8:
+			r.begun, r.before = true, time.Duration(binary.BigEndian.Uint64(body))
+		case kind == frameStep:
+			r.step = string(body)
+		case kind == frameWorn:
+			worn = true
+		default:
+			r.kind, r.body = kind, body
+		}
 	}
-	line, _, _ := strings.Cut(strings.TrimSpace(stderr), "\n")
-	if line == "" && exit != nil {
-		line = exit.Error()
+	if unwatch() && r.kind == frameResult && !worn {
+		keep(p)
+	} else {
+		_ = p.end()
 	}
-	return fmt.Errorf("%w: %s", ErrCrash, line)
-}
-
-// firstBytes keeps the start of what is written to it.
-type firstBytes struct{ text bytes.Buffer }
-
-func (f *firstBytes) Write(p []byte) (int, error) {
-	f.text.Write(p[:min(len(p), 8<<10-f.text.Len())])
-	return len(p), nil
-}
-
-// Parent and child exchange frames: a kind, a length and that many bytes.
-const (
-	frameInput byte = iota + 1
-	frameStep
-	frameResult
-	frameError
-	framePanic
-)
-
-func writeFrame(w io.Writer, kind byte, body []byte) error {
-	if _, err := w.Write(binary.BigEndian.AppendUint64([]byte{kind}, uint64(len(body)))); err != nil {
-		return err
-	}
-	_, err := w.Write(body)
-	return err
-}
-
-func readFrame(r io.Reader, limit uint64) (kind byte, body []byte, err error) {
-	var header [9]byte
-	if _, err := io.ReadFull(r, header[:]); err != nil {
-		return 0, nil, err
-	}
-	kind, size := header[0], binary.BigEndian.Uint64(header[1:])
-	if kind < frameInput || kind > framePanic {
-		return 0, nil, errors.New("not a frame")
-	}
-	if size > limit {
-		return 0, nil, fmt.Errorf("%w (its data exceeds %d MiB)", ErrMemory, limit>>20)
-	}
-	body = make([]byte, size)
-	_, err = io.ReadFull(r, body)
-	return kind, body, err
+	return r
 }

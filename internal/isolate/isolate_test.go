@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -44,9 +45,24 @@ func TestMain(m *testing.M) {
 		}},
 		Task{"gulp", func([]byte) (any, error) { return len(strings.Repeat("x", 2<<30)), nil }},
 		Task{"idle", func([]byte) (any, error) { return idle() }},
-		Task{"slow step", func([]byte) (any, error) {
+		Task{"wait", func(input []byte) (any, error) {
+			var d time.Duration
+			err := json.Unmarshal(input, &d)
 			Step("waiting")
-			return idle()
+			time.Sleep(d)
+			return nil, err
+		}},
+		Task{"spin", func(label []byte) (any, error) {
+			Step(strings.Trim(string(label), `"`))
+			for n := 0; ; n++ {
+				sink = n
+			}
+		}},
+		Task{"identify", func(input []byte) (any, error) {
+			var size int
+			err := json.Unmarshal(input, &size)
+			sink = make([]byte, size)
+			return os.Getpid(), err
 		}},
 		Task{"call back", func(input []byte) (any, error) {
 			conn, err := net.Dial("unix", strings.Trim(string(input), `"`))
@@ -63,6 +79,8 @@ func TestMain(m *testing.M) {
 	}
 	os.Exit(m.Run())
 }
+
+var sink any
 
 func idle() (any, error) {
 	time.Sleep(time.Minute)
@@ -93,7 +111,7 @@ func TestChildInheritsNoEnvironment(t *testing.T) {
 	if err := Run(t.Context(), "environment", nil, &got); err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff([]string{taskVariable + "=environment", "GOGC=300"}, got); diff != "" {
+	if diff := cmp.Diff([]string{childVariable + "=1", "GOGC=400"}, got); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -110,7 +128,6 @@ func TestFailuresAreCleanErrors(t *testing.T) {
 		{task: "recurse", cause: ErrMemory},
 		{task: "hoard", step: "hoarding", cause: ErrMemory},
 		{task: "gulp", cause: ErrMemory},
-		{task: "slow step", step: "waiting", cause: ErrTime},
 	} {
 		t.Run(tc.task, func(t *testing.T) {
 			t.Parallel()
@@ -133,6 +150,91 @@ func TestOnlyATimeLimitIsErrTime(t *testing.T) {
 		cancel()
 		if !errors.Is(err, want) {
 			t.Errorf("got %v, want %v", err, want)
+		}
+	}
+}
+
+func TestTimeCountsOnlyOnAProcessor(t *testing.T) {
+	const step = 300 * time.Millisecond
+	for _, tc := range []struct {
+		name, task string
+		in         any
+		whole      time.Duration
+		// step is where it must be stopped, unless it finishes.
+		step            string
+		finishes, spent bool
+	}{
+		{name: "a step that is kept waiting", task: "wait", in: step + step/10, whole: TimeLimit, finishes: true},
+		{name: "a step that waits for ever", task: "wait", in: time.Hour, whole: TimeLimit, step: "waiting"},
+		{name: "a step that computes for ever", task: "spin", in: "spinning", whole: TimeLimit, step: "spinning"},
+		{name: "a task that computes for ever", task: "spin", in: "", whole: step, spent: true},
+		{name: "a task that waits for ever", task: "idle", whole: step, spent: true},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			t.Parallel()
+			budget := NewBudget(tc.whole)
+			budget.step = step
+			err := budget.Run(t.Context(), tc.task, tc.in, new(any))
+			stopped, _ := errors.AsType[*Stopped](err)
+			if tc.finishes != (err == nil) || err != nil && (!errors.Is(err, ErrTime) || stopped.Step != tc.step) {
+				t.Errorf("got %v (%+v), want finishing %v or else a stop at step %q", err, stopped, tc.finishes, tc.step)
+			}
+			if budget.Spent() != tc.spent {
+				t.Errorf("Spent() = %v with %v left", budget.Spent(), budget.left)
+			}
+		})
+	}
+}
+
+func TestAnAllowanceNeedsBothClocks(t *testing.T) {
+	for _, tc := range []struct {
+		clock, processor time.Duration
+		want             bool
+	}{
+		{2 * time.Hour, 2 * time.Hour, true},
+		{2 * time.Hour, 0, false},
+		{0, 2 * time.Hour, false},
+		{(patience + 1) * time.Hour, 0, true},
+	} {
+		if got := (allowance{time.Hour, time.Now().Add(-tc.clock), processorTime() - tc.processor}).spent(); got != tc.want {
+			t.Errorf("an hour is spent after %v, with %v on a processor: %v", tc.clock, tc.processor, got)
+		}
+	}
+}
+
+func TestOnlyASoundChildIsUsedAgain(t *testing.T) {
+	identify := func(allocate int) (pid int) {
+		t.Helper()
+		if err := Run(t.Context(), "identify", allocate, &pid); err != nil {
+			t.Fatal(err)
+		}
+		return pid
+	}
+	defer Close()
+	for _, tc := range []struct {
+		after string
+		do    func(pid int)
+		again bool
+	}{
+		{"a small task", func(int) {}, true},
+		{"a large task", func(int) { identify(wornAt) }, false},
+		{"an error", func(int) { _ = Run(t.Context(), "fail", nil, nil) }, false},
+		{"a panic", func(int) { _ = Run(t.Context(), "panic", nil, nil) }, false},
+		{"being killed", func(pid int) { _ = syscall.Kill(pid, syscall.SIGKILL) }, false},
+		{"Close", func(int) { Close() }, false},
+	} {
+		first := identify(0)
+		tc.do(first)
+		if again := identify(0) == first; again != tc.again {
+			t.Errorf("after %s, the child was used again: %v", tc.after, again)
+		}
+		if err := syscall.Kill(first, 0); !tc.again && !errors.Is(err, syscall.ESRCH) {
+			t.Errorf("after %s, the child is still there", tc.after)
+		}
+	}
+	for pid, deadline := identify(0), time.Now().Add(time.Minute); syscall.Kill(pid, 0) == nil; time.Sleep(linger / 10) {
+		if time.Now().After(deadline) {
+			t.Fatal("a child that has no task waits for ever")
 		}
 	}
 }

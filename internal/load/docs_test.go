@@ -60,10 +60,7 @@ func comment(v cue.Value) string {
 }
 
 func fieldReference(t *testing.T) string {
-	top, err := readShapes()
-	if err != nil {
-		t.Fatal(err)
-	}
+	top := openAll(readShapes())
 	var text strings.Builder
 	// A record that is used in several places is described at the first.
 	headings := map[string]string{}

@@ -14,11 +14,7 @@ import (
 )
 
 // evaluate does the whole load in this process, with no limits of its own.
-func evaluate(req request) (Config, error) {
-	top, err := readShapes()
-	if err != nil {
-		return Config{}, err
-	}
+func evaluate(req request, top *shape) Config {
 	isolate.Step(sharedStep)
 	r := readRepo(req.Files)
 	config := emptyConfig()
@@ -65,7 +61,7 @@ func evaluate(req request) (Config, error) {
 		})
 		config.Sources[d.Name] = Source{Findings: tidy(own), Positions: d.positions}
 	}
-	return config, nil
+	return config
 }
 
 // common returns the denials that every one of several clusters has. They come

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/isolate"
@@ -40,12 +41,14 @@ type request struct {
 
 // Task returns the work that Files runs in a child. Pass it to isolate.Serve.
 func Task() isolate.Task {
+	// A child runs one task at a time.
+	shapes := sync.OnceValue(readShapes)
 	return isolate.Task{Name: taskName, Run: func(input []byte) (any, error) {
 		var req request
 		if err := json.Unmarshal(input, &req); err != nil {
 			return nil, fmt.Errorf("decode files: %w", err)
 		}
-		return evaluate(req)
+		return evaluate(req, shapes()), nil
 	}}
 }
 
@@ -56,20 +59,19 @@ func Task() isolate.Task {
 // A cluster that is in Sources but not in Fleet.Clusters has a denial, either
 // of its own or, when every cluster shares it, in Config.Findings.
 func Files(ctx context.Context, files map[string][]byte) (Config, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeBudget, isolate.ErrTime)
-	defer cancel()
+	budget := isolate.NewBudget(timeBudget)
 	req := request{Files: files, Stopped: map[string]string{}}
 	for {
 		var config Config
-		err := isolate.Run(ctx, taskName, req, &config)
+		err := budget.Run(ctx, taskName, req, &config)
 		var stopped *isolate.Stopped
 		switch {
 		case err == nil:
 			return config, nil
-		case errors.Is(context.Cause(ctx), isolate.ErrTime):
-			return abandoned(req, isolate.ErrTime.Error()), nil
 		case !errors.As(err, &stopped):
 			return Config{}, fmt.Errorf("evaluate the config: %w", err)
+		case budget.Spent():
+			return abandoned(req, isolate.ErrTime.Error()), nil
 		case stopped.Step == "" || req.Stopped[stopped.Step] != "":
 			return abandoned(req, stopped.Error()), nil
 		}
@@ -81,10 +83,7 @@ func Files(ctx context.Context, files map[string][]byte) (Config, error) {
 // CheckTrusted returns the denials in files as one error. It evaluates them in
 // this process with no limits, so it is only for CUE that muster itself wrote.
 func CheckTrusted(files map[string][]byte) error {
-	config, err := evaluate(request{Files: files})
-	if err != nil {
-		return err
-	}
+	config := evaluate(request{Files: files}, readShapes())
 	findings := config.Findings
 	for _, name := range sortedKeys(config.Sources) {
 		findings = append(findings, config.Sources[name].Findings...)

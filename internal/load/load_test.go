@@ -312,10 +312,7 @@ func TestCancellingIsAnErrorAndNoFinding(t *testing.T) {
 }
 
 func TestSchemaAndGoTypesHaveTheSameFields(t *testing.T) {
-	top, err := readShapes()
-	if err != nil {
-		t.Fatal(err)
-	}
+	top := openAll(readShapes())
 	var compare func(path string, s *shape, typ reflect.Type, derived ...string)
 	compare = func(path string, s *shape, typ reflect.Type, derived ...string) {
 		if typ == reflect.TypeFor[schema.Host]() {

@@ -38,10 +38,7 @@ func (f files) bytes() map[string][]byte {
 // load evaluates files in this process, and checks what holds of every result.
 func load(t testing.TB, f files) Config {
 	t.Helper()
-	config, err := evaluate(request{Files: f.bytes()})
-	if err != nil {
-		t.Fatal(err)
-	}
+	config := evaluate(request{Files: f.bytes()}, readShapes())
 	for name, source := range config.Sources {
 		loaded := slices.ContainsFunc(config.Fleet.Clusters, func(c schema.Cluster) bool { return c.Name == name })
 		if loaded && plan.Denied(source.Findings) || !loaded && !plan.Denied(source.Findings) && !plan.Denied(config.Findings) {
@@ -109,4 +106,15 @@ func updated(t *testing.T, variable, name string, want []byte) (old []byte, ok b
 		t.Fatal(err)
 	}
 	return old, string(old) == string(want)
+}
+
+// openAll reads the whole schema below s.
+func openAll(s *shape) *shape {
+	for _, field := range s.open().fields {
+		openAll(field)
+	}
+	if s.element != nil {
+		openAll(s.element)
+	}
+	return s
 }

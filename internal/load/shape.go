@@ -30,27 +30,34 @@ type shape struct {
 	want    string
 	choices []string
 	verdict map[any]bool
+
+	// opened is set once all but value has been read. A record's fields are
+	// opened only when needed, since a config uses a small part of the schema.
+	opened bool
 }
 
 // readShapes returns the shape of a whole package.
-func readShapes() (*shape, error) {
+// It is not safe for concurrent use.
+func readShapes() *shape {
 	definitions := cuecontext.New().CompileString(schema.Definitions())
-	if err := definitions.Err(); err != nil {
-		return nil, fmt.Errorf("read the embedded schema: %w", err)
-	}
-	top := &shape{order: []string{"cluster", "fleet"}, fields: map[string]*shape{}}
+	top := &shape{opened: true, order: []string{"cluster", "fleet"}, fields: map[string]*shape{}}
 	for name, definition := range map[string]string{"cluster": "#Cluster", "fleet": "#Fleet"} {
-		s, err := newShape(definitions.LookupPath(cue.ParsePath(definition)), "")
-		if err != nil {
-			return nil, fmt.Errorf("read the embedded schema: %s: %w", definition, err)
-		}
+		s := newShape(definitions.LookupPath(cue.ParsePath(definition)), "")
 		s.definition, top.fields[name] = definition, s
 	}
-	return top, nil
+	return top
 }
 
-func newShape(v cue.Value, want string) (*shape, error) {
-	s := &shape{value: v, want: want}
+func newShape(v cue.Value, want string) *shape { return (&shape{value: v, want: want}).open() }
+
+// open reads the shape from the schema, unless that has been done. The schema
+// is embedded, and the tests open all of it.
+func (s *shape) open() *shape {
+	if s.opened {
+		return s
+	}
+	s.opened = true
+	v := s.value
 	described := []cue.Value{v}
 	if root, path := v.ReferencePath(); root.Exists() {
 		s.definition = path.String()
@@ -62,45 +69,40 @@ func newShape(v cue.Value, want string) (*shape, error) {
 			s.want = text
 		}
 	}
-	var err error
 	switch v.IncompleteKind() {
 	case cue.StructKind:
-		err = s.readFields(v)
+		s.readFields(v)
 	case cue.ListKind:
-		s.element, err = newShape(v.LookupPath(cue.MakePath(cue.AnyIndex)), s.want)
+		s.element = newShape(v.LookupPath(cue.MakePath(cue.AnyIndex)), s.want)
+	case cue.BottomKind:
+		panic(fmt.Sprintf("read the embedded schema: %v", v.Err()))
 	default:
 		s.readChoices(described[len(described)-1])
 	}
-	return s, err
+	return s
 }
 
-func (s *shape) readFields(v cue.Value) error {
+func (s *shape) readFields(v cue.Value) {
 	fields, err := v.Fields(cue.Optional(true), cue.Patterns(true))
 	if err != nil {
-		return err
+		panic(fmt.Sprintf("read the embedded schema: %v", err))
 	}
 	for fields.Next() {
 		selector := fields.Selector()
 		if selector.ConstraintType() == cue.PatternConstraint {
-			if s.key, err = newShape(selector.Pattern(), ""); err != nil {
-				return err
-			}
-			s.element, err = newShape(fields.Value(), s.want)
-			return err
+			s.key, s.element = newShape(selector.Pattern(), ""), newShape(fields.Value(), s.want)
+			return
 		}
 		name := selector.Unquoted()
 		if s.fields == nil {
 			s.fields = map[string]*shape{}
 		}
-		if s.fields[name], err = newShape(fields.Value(), ""); err != nil {
-			return err
-		}
+		s.fields[name] = &shape{value: fields.Value()}
 		s.order = append(s.order, name)
 		if needed := fields.Value().Attribute("needed"); needed.Err() == nil || selector.ConstraintType() == cue.RequiredConstraint {
 			s.needed = append(s.needed, name)
 		}
 	}
-	return nil
 }
 
 func (s *shape) readChoices(v cue.Value) {
@@ -175,7 +177,7 @@ func (s *shape) find(name string) []string {
 		if field == name {
 			return []string{field}
 		}
-		for _, p := range s.fields[field].find(name) {
+		for _, p := range s.fields[field].open().find(name) {
 			paths = append(paths, field+"."+p)
 		}
 	}

@@ -104,7 +104,7 @@ func (r *reading) readFields(path string, v cue.Value, s *shape, broken bool) an
 			}
 			continue
 		}
-		if x := r.read(child, value, inner); x != nil {
+		if x := r.read(child, value, inner.open()); x != nil {
 			data[name] = x
 		} else if inner.fields != nil {
 			data[name] = struct{}{}
@@ -133,7 +133,7 @@ func (r *reading) checkNeeded(path string, s *shape, present map[string]bool) {
 		if start := r.positions[""]; clusterOf(at.File) == "" && strings.Count(path, ".") == 0 {
 			at = start
 		}
-		r.report(plan.Deny, at, join(path, name), "is missing; set it to %s", s.fields[name].describe())
+		r.report(plan.Deny, at, join(path, name), "is missing; set it to %s", s.fields[name].open().describe())
 	}
 }
 
