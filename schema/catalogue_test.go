@@ -2,7 +2,11 @@ package schema
 
 import (
 	"encoding/json"
+	"fmt"
+	"os"
+	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"cuelang.org/go/cue"
@@ -98,9 +102,55 @@ func TestATypeOverridesItsSeriesAlone(t *testing.T) {
 	}
 }
 
+func TestDocumentExportedFromTheCatalogueIsCurrent(t *testing.T) {
+	e, err := exportCatalogue(catalogueSource)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// A series to a line keeps it quick to read, and its changes apart.
+	var lines []string
+	for _, series := range e.Series {
+		line, err := json.Marshal(series)
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines = append(lines, string(line))
+	}
+	want := fmt.Sprintf("{\"source\":%q,\"series\":[\n%s\n]}\n", e.Source, strings.Join(lines, ",\n"))
+	if os.Getenv("UPDATE_DOCS") != "" {
+		if err := os.WriteFile("catalogue.json", []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	} else if string(catalogueExport) != want {
+		t.Error("catalogue.json is stale; run UPDATE_DOCS=1 go test ./schema -run Doc")
+	}
+}
+
+func TestAnEditedCatalogueIsReadDespiteItsExport(t *testing.T) {
+	types, err := readCatalogue(strings.Replace(catalogueSource, `"a4-highgpu-8g"`, `"a5-highgpu-8g"`, 1), catalogueExport)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if types["a5-highgpu-8g"].GPUs != 8 {
+		t.Error("the new type is missing")
+	}
+}
+
+func TestTypesOfASeriesShareNothing(t *testing.T) {
+	types := Catalogue()
+	one, other := reflect.ValueOf(types["a3-highgpu-8g"]), reflect.ValueOf(types["a3-highgpu-8g"].clone())
+	for i := range one.NumField() {
+		a, b := one.Field(i), other.Field(i)
+		filled := a.Kind() == reflect.Pointer && !a.IsNil() || (a.Kind() == reflect.Slice || a.Kind() == reflect.Map) && a.Len() > 0
+		if filled && a.Pointer() == b.Pointer() {
+			t.Errorf("clone does not copy %s", one.Type().Field(i).Name)
+		}
+	}
+}
+
 func BenchmarkCatalogue(b *testing.B) {
 	for b.Loop() {
-		if _, err := readCatalogue(); err != nil {
+		if _, err := readCatalogue(catalogueSource, catalogueExport); err != nil {
 			b.Fatal(err)
 		}
 	}

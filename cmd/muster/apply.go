@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/gcs"
+	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/preview"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/reconcile"
@@ -48,6 +49,7 @@ With --json, progress goes to standard error and the last plan to standard outpu
 			if err := refuseEmpty(cmd, "plan"); err != nil {
 				return err
 			}
+			policy.Prepare()
 			f, err := repo.open(cmd, clusters)
 			if err != nil {
 				return err

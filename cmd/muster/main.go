@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	_ "github.com/muster-hpc/muster/internal/gcfloor" // for a quick start
 	"github.com/muster-hpc/muster/internal/isolate"
 	"github.com/muster-hpc/muster/internal/load"
 	"github.com/muster-hpc/muster/internal/policy"
@@ -42,6 +43,7 @@ func main() {
 	// The help lists each group's commands in the order of their use.
 	cobra.EnableCommandSorting = false
 	err := rootCommand().ExecuteContext(ctx)
+	isolate.Close()
 	if status, ok := errors.AsType[exit](err); ok {
 		os.Exit(int(status))
 	} else if err != nil {

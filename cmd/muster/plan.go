@@ -9,6 +9,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
+	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/preview"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -45,6 +46,7 @@ the changes that are due with or without the merge.`,
 			if err := flags.check(cmd, repo); err != nil {
 				return err
 			}
+			policy.Prepare()
 			flags.Dir, flags.Head, flags.Only = repo.dir, repo.ref, clusters
 			flags.Connect = connector(cmd)
 			saved, err := preview.Save(cmd.Context(), flags.Request)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-hpc/muster/internal/policy"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/source"
 )
@@ -19,6 +20,7 @@ not check without them.`,
 		Example: `  muster validate
   muster validate atlas --ref origin/main --json`,
 		RunE: func(cmd *cobra.Command, clusters []string) error {
+			policy.Prepare()
 			src, err := source.Read(cmd.Context(), repo.dir, repo.ref)
 			if err != nil {
 				return err

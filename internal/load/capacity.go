@@ -2,16 +2,16 @@ package load
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lazyre"
 	"github.com/muster-hpc/muster/schema"
 )
 
 const namePattern = `[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?`
 
-var reservationSpelling = regexp.MustCompile(`^(?:projects/(` + projectPattern + `)/(?:zones/([-a-z0-9]+)/)?reservations/)?(` + namePattern +
+var reservationSpelling = lazyre.New(`^(?:projects/(` + projectPattern + `)/(?:zones/([-a-z0-9]+)/)?reservations/)?(` + namePattern +
 	`)(?:/reservationBlocks/(` + namePattern + `)(?:/reservationSubBlocks/(` + namePattern + `))?)?$`)
 
 func (d *draft) checkCapacity(at string, c *schema.Capacity) {

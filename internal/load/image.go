@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazyre"
 	"github.com/muster-hpc/muster/schema"
 )
 
@@ -62,7 +63,7 @@ var (
 	apiPrefix = regexp.MustCompile(`^(https:)?//(www|compute)\.googleapis\.com/(compute/(v1|beta|alpha)/)?`)
 	// The short forms are tried with no project first, so that family/NAME is
 	// not read as PROJECT/NAME.
-	imageSpelling = regexp.MustCompile(`^(?:(?:projects/(` + projectPattern + `)/)?global/images/|(` + projectPattern + `)/)??` +
+	imageSpelling = lazyre.New(`^(?:(?:projects/(` + projectPattern + `)/)?global/images/|(` + projectPattern + `)/)??` +
 		`((?:family/)?[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?)$`)
 )
 

@@ -2,10 +2,10 @@ package load
 
 import (
 	"path"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/muster-hpc/muster/internal/lazyre"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -18,12 +18,12 @@ const maxDomain = 254
 // Lengths are checked apart. A bounded repeat of these classes would add ten
 // milliseconds to the start of every process.
 var (
-	plainKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][-_\p{Ll}\p{Lo}\pN]*$`)
-	plainValue = regexp.MustCompile(`^[-_\p{Ll}\p{Lo}\pN]*$`)
+	plainKey   = lazyre.New(`^[\p{Ll}\p{Lo}][-_\p{Ll}\p{Lo}\pN]*$`)
+	plainValue = lazyre.New(`^[-_\p{Ll}\p{Lo}\pN]*$`)
 
 	// https://kubernetes.io/docs/concepts/overview/working-with-objects/labels/#syntax-and-character-set
-	kubernetesKey   = regexp.MustCompile(`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?` + kubernetesWord + `$`)
-	kubernetesValue = regexp.MustCompile(`^(` + kubernetesWord + `)?$`)
+	kubernetesKey   = lazyre.New(`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?` + kubernetesWord + `$`)
+	kubernetesValue = lazyre.New(`^(` + kubernetesWord + `)?$`)
 )
 
 const kubernetesWord = `[A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?`

@@ -3,10 +3,10 @@ package load
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazyre"
 	"github.com/muster-hpc/muster/schema"
 )
 
@@ -137,7 +137,7 @@ func (d *draft) checkOwnVolume(name string, missing func(field, advice string)) 
 	}
 }
 
-var bareName = regexp.MustCompile("^" + namePattern + "$")
+var bareName = lazyre.New("^" + namePattern + "$")
 
 func (d *draft) checkExistingVolume(name string) {
 	at, v := "volumes."+name, d.Volumes[name]

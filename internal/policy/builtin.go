@@ -27,7 +27,28 @@ type builtinRules struct {
 
 var builtins = sync.OnceValues(compileBuiltins)
 
+// Prepare starts to compile the built-in rules, so that a command which is sure
+// to call Check can meanwhile read its repo.
+func Prepare() {
+	go func() { _, _ = builtins() }() // Check reports the error.
+}
+
+// needlessStages are those of the compiler that only check, or that rewrite
+// what no built-in rule has. Every command would pay for them, so they are left
+// to the tests, which also see that the rules come out the same without them.
+var needlessStages = []ast.StageID{
+	ast.StageCheckUnusedImports, ast.StageCheckKeywordOverrides, ast.StageCheckDuplicateImports, ast.StageCheckVoidCalls,
+	ast.StageCheckRuleConflicts, ast.StageCheckUndefinedFuncs, ast.StageCheckSafetyRuleHeads, ast.StageCheckRecursion,
+	ast.StageCheckTypes, ast.StageCheckUnsafeBuiltins, ast.StageCheckDeprecatedBuiltins, ast.StageBuildRequiredCapabilities,
+	ast.StageRewriteTemplateStrings, ast.StageRewritePrintCalls, ast.StageRewriteWithValues, ast.StageRewriteTestRulesForTracing,
+	ast.StageParseMetadataBlocks, ast.StageSetAnnotationSet, ast.StageRewriteRegoMetadataCalls, ast.StageSetGraph,
+}
+
 func compileBuiltins() (*builtinRules, error) {
+	return compileBuiltinsWith(ast.NewCompiler().WithCapabilities(capabilities()).WithSkipStages(needlessStages...))
+}
+
+func compileBuiltinsWith(compiler *ast.Compiler) (*builtinRules, error) {
 	names, err := fs.Glob(policies.Files(), "*/*.rego")
 	if err != nil {
 		return nil, err
@@ -47,10 +68,6 @@ func compileBuiltins() (*builtinRules, error) {
 			return nil, err
 		}
 	}
-	// Every command pays for this, so these checks are left to the tests, which
-	// compile the same files as a team's.
-	compiler := newCompiler().WithSkipStages(ast.StageCheckTypes, ast.StageCheckRecursion, ast.StageCheckUnsafeBuiltins,
-		ast.StageCheckDeprecatedBuiltins, ast.StageBuildRequiredCapabilities)
 	if compiler.Compile(modules); compiler.Failed() {
 		return nil, compiler.Errors
 	}

@@ -25,8 +25,8 @@ type Source struct {
 	repo     *gitrepo.Repo
 	snapshot gitrepo.Snapshot
 	config   load.Config
-	// edited is set for a working tree whose config is not its commit's.
-	edited bool
+	// workingTree is set unless the snapshot was read from Git.
+	workingTree bool
 	// base is nil unless the source is a merge.
 	base *base
 }
@@ -38,17 +38,22 @@ func Read(ctx context.Context, dir, ref string) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Source{repo: repo}
+	s := &Source{repo: repo, workingTree: ref == ""}
 	if s.snapshot, err = repo.Read(ref); err != nil {
 		return nil, err
 	}
-	if ref == "" && s.Commit() != "" {
-		// A commit that cannot be read does not vouch for the files either.
-		committed, err := repo.Read(s.Commit())
-		s.edited = err != nil || !maps.EqualFunc(committed.Files, s.snapshot.Files, bytes.Equal)
-	}
 	s.config, err = load.Files(ctx, s.snapshot.Files)
 	return s, err
+}
+
+// edited reports whether s is a working tree whose config is not its commit's.
+func (s *Source) edited() bool {
+	if !s.workingTree || s.Commit() == "" {
+		return false
+	}
+	// A commit that cannot be read does not vouch for the files either.
+	committed, err := s.repo.Read(s.Commit())
+	return err != nil || !maps.EqualFunc(committed.Files, s.snapshot.Files, bytes.Equal)
 }
 
 // Root returns the directory that holds clusters/.
@@ -101,7 +106,7 @@ func (s *Source) Validate(ctx context.Context, only []string) (plan.Plan, error)
 // for all of them.
 func (s *Source) Target(only []string) reconcile.Target {
 	target := reconcile.Target{
-		Fleet: s.Fleet(), Only: only, Commit: s.snapshot.Commit, Author: s.snapshot.Author, Edited: s.edited,
+		Fleet: s.Fleet(), Only: only, Commit: s.snapshot.Commit, Author: s.snapshot.Author, Edited: s.edited(),
 		Review: func(ctx context.Context, p *plan.Plan, quotas []plan.Quota) error {
 			return s.review(ctx, p, quotas, !p.Offline)
 		},

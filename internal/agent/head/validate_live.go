@@ -1,19 +1,19 @@
 package head
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/muster-hpc/muster/internal/lazyre"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
 var (
-	feature = regexp.MustCompile(`^[a-z][-_.a-z0-9]{0,127}$`)
+	feature = lazyre.New(`^[a-z][-_.a-z0-9]{0,127}$`)
 	// jobID allows for arrays, as squeue prints them, and heterogeneous jobs.
-	jobID = regexp.MustCompile(`^[0-9]{1,10}(\+[0-9]{1,4}|_[0-9]{1,10}|_\[[0-9][-0-9,:]*(%[0-9]+)?\])?$`)
-	podID = regexp.MustCompile(`^[a-z0-9][-a-z0-9]{0,62}/[a-z0-9][-.a-z0-9]{0,252}$`)
+	jobID = lazyre.New(`^[0-9]{1,10}(\+[0-9]{1,4}|_[0-9]{1,10}|_\[[0-9][-0-9,:]*(%[0-9]+)?\])?$`)
+	podID = lazyre.New(`^[a-z0-9][-a-z0-9]{0,62}/[a-z0-9][-.a-z0-9]{0,252}$`)
 )
 
 // isLine reports whether free text is fit for one argument of a command.

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/netip"
-	"regexp"
 	"strings"
 
 	storage "google.golang.org/api/storage/v1"
 
+	"github.com/muster-hpc/muster/internal/lazyre"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
 )
 
@@ -82,7 +82,7 @@ func (q *call) precondition(name string, current int64) error {
 	return err
 }
 
-var bucketNamePattern = regexp.MustCompile(`^[a-z0-9][-_.a-z0-9]{1,61}[a-z0-9]$`)
+var bucketNamePattern = lazyre.New(`^[a-z0-9][-_.a-z0-9]{1,61}[a-z0-9]$`)
 
 func checkBucketName(name string) error {
 	_, notAddress := netip.ParseAddr(name)

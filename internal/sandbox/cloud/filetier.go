@@ -3,12 +3,13 @@ package cloud
 import (
 	"cmp"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	file "google.golang.org/api/file/v1"
+
+	"github.com/muster-hpc/muster/internal/lazyre"
 )
 
 // A band is a range of sizes, in GiB, that a Filestore instance stays within.
@@ -57,7 +58,7 @@ func (b band) check(size int64) error {
 	return nil
 }
 
-var shareNamePattern = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
+var shareNamePattern = lazyre.New(`^[a-z][a-z0-9_]{0,62}$`)
 
 // checkFilestore checks what a new instance says about itself.
 func checkFilestore(inst *file.Instance, location string) error {

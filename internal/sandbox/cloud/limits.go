@@ -4,18 +4,19 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"regexp"
 	"strconv"
 	"unicode/utf8"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
+
+	"github.com/muster-hpc/muster/internal/lazyre"
 )
 
 var (
-	namePattern        = regexp.MustCompile(`^[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?$`)
-	labelKeyPattern    = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
-	labelValuePattern  = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
-	metadataKeyPattern = regexp.MustCompile(`^[a-zA-Z0-9_-]{1,128}$`)
+	namePattern        = lazyre.New(`^[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?$`)
+	labelKeyPattern    = lazyre.New(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]*$`)
+	labelValuePattern  = lazyre.New(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
+	metadataKeyPattern = lazyre.New(`^[a-zA-Z0-9_-]{1,128}$`)
 )
 
 const (

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/lazyre"
 )
 
 // linkBase starts every self-link, whatever host a call came to.
@@ -130,9 +132,9 @@ func (r ref) resolve(field, url, collection string) (ref, error) {
 
 // The lengths are bounded because these names become keys on disk.
 var (
-	projectPattern = regexp.MustCompile(`^[a-z0-9][-a-z0-9.:]{0,99}$`)
-	regionPattern  = regexp.MustCompile(`^[a-z]{1,20}-[a-z]{1,20}[0-9]{1,3}$`)
-	zonePattern    = regexp.MustCompile(`^[a-z]{1,20}-[a-z]{1,20}[0-9]{1,3}-(?:ai[0-9]{1,3})?[a-z]$`)
+	projectPattern = lazyre.New(`^[a-z0-9][-a-z0-9.:]{0,99}$`)
+	regionPattern  = lazyre.New(`^[a-z]{1,20}-[a-z]{1,20}[0-9]{1,3}$`)
+	zonePattern    = lazyre.New(`^[a-z]{1,20}-[a-z]{1,20}[0-9]{1,3}-(?:ai[0-9]{1,3})?[a-z]$`)
 )
 
 func checkProject(project string) error {
