@@ -234,11 +234,14 @@ func TestMachinesChangeUnderARunningJob(t *testing.T) {
 		c.problem(gpu1, "failed its trial")
 		c.problem(headName, "failed its trial")
 		c.expectIn(c.root(gpu1, "readlink /var/lib/muster/agent"), c.first)
+		// The orders that bring it are of a format that the running one cannot read.
 		newer := c.offer(append(slices.Clone(c.agent), "newer"...))
-		c.apply()
+		c.orders.Version++
+		c.expectIn(c.rejected(), "newer muster")
 		for name := range c.machines {
 			c.eventually(name, "readlink /proc/$(pidof -s agent)/exe | grep "+newer+" && readlink /var/lib/muster/agent | grep "+newer)
 		}
+		c.orders.Version--
 		c.apply()
 		c.expect(c.root(gpu1, daemons)+c.root(headName, daemons), before)
 	})

@@ -10,6 +10,14 @@ import (
 // Adding a field does not change it: readers ignore what they do not know.
 const Version = 1
 
+// An Envelope is the part of Orders that every format keeps as it is, so that a
+// head can find the agent that reads the rest.
+type Envelope struct {
+	Generation int64             `json:"generation"`
+	Cluster    string            `json:"cluster"`
+	Agents     map[string]string `json:"agents"`
+}
+
 // ErrNewer means that a document's format is later than this build's.
 var ErrNewer = errors.New("written by a newer muster")
 

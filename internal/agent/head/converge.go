@@ -107,7 +107,7 @@ func (l *loop) open(ctx context.Context) (Scheduler, Agents) {
 			return scheduler, agents
 		}
 		failed.note(ctx, l.Log, "open the head's state", err)
-		l.update(func() { l.closed = err.Error() })
+		l.update(func() { l.closed, l.outdated = err.Error(), errors.Is(err, wire.ErrNewer) })
 		wait(ctx, l.Interval, nil)
 	}
 	return nil, nil

@@ -152,6 +152,9 @@ type Config struct {
 	// Metrics, if set, is shown each report, and returns its MetricsProblem. It
 	// must not block.
 	Metrics func(*wire.Orders, wire.Report) string
+	// Upgrade, if set, is offered the agents that the latest orders name, again and
+	// again, while a newer format keeps Agents from being assigned any orders.
+	Upgrade func(ctx context.Context, agents map[string]string) error
 	Log     *slog.Logger
 }
 
@@ -159,9 +162,10 @@ type loop struct {
 	Config
 	// act, alert and tell wake the passes, the guard and the reports.
 	act, alert, tell signal
-	// refused are the latest orders, if they could be read and are not valid.
-	// Only the goroutine that reads orders uses them.
+	// refused is what could be read of the latest orders, if they are not valid, and
+	// offered are their agents either way. Only the goroutine that reads orders uses them.
 	refused *wire.Orders
+	offered map[string]string
 
 	mu     sync.Mutex
 	agents Agents
@@ -173,7 +177,9 @@ type loop struct {
 	unsound []wire.TaskResult
 	// closed says why Open has not succeeded.
 	closed string
-	last   outcome
+	// outdated is set if the reason is a file of a newer format.
+	outdated bool
+	last     outcome
 	// reported is set once this process has written a report.
 	reported bool
 }

@@ -19,9 +19,9 @@ const mailboxTimeout = wire.Heartbeat / 2
 // last orders in force.
 func (l *loop) readOrders(ctx context.Context) {
 	var (
-		seen           objects.Version
-		unsaved        []byte
-		failed, unkept complaint
+		seen                  objects.Version
+		unsaved               []byte
+		failed, unkept, stuck complaint
 	)
 	for ctx.Err() == nil {
 		began := time.Now()
@@ -41,6 +41,7 @@ func (l *loop) readOrders(ctx context.Context) {
 		var keepErr error
 		unsaved, keepErr = l.keep(unsaved)
 		unkept.note(ctx, l.Log, "keep the orders", keepErr)
+		stuck.note(ctx, l.Log, "upgrade the head's agent", l.rescue(ctx))
 		// Large orders are polled less often when Interval is very short.
 		wait(ctx, max(l.Interval, min(10*took, time.Second)), nil)
 	}
@@ -72,11 +73,25 @@ func (l *loop) keep(unsaved []byte) ([]byte, error) {
 	return nil, nil
 }
 
-// parse returns the orders also when they can be read and are not valid.
+// rescue upgrades a head whose own machine gets no assignment to do that by.
+func (l *loop) rescue(ctx context.Context) error {
+	l.mu.Lock()
+	stranded := l.agents != nil && l.orders == nil || l.agents == nil && l.outdated
+	l.mu.Unlock()
+	if !stranded || l.Upgrade == nil || len(l.offered) == 0 {
+		return nil
+	}
+	return l.Upgrade(ctx, l.offered)
+}
+
+// parse returns the orders also when they are not valid: those that cannot be
+// read in full, as their envelope.
 func (l *loop) parse(data []byte) (*wire.Orders, error) {
 	orders, err := wire.Decode[wire.Orders](data, wire.Version)
 	if err != nil {
-		return nil, err
+		var e wire.Envelope
+		_ = json.Unmarshal(data, &e) // What cannot be read stays zero.
+		return &wire.Orders{Generation: e.Generation, Cluster: e.Cluster, Agents: e.Agents}, err
 	}
 	return &orders, validate(&orders, l.Cluster)
 }
@@ -89,13 +104,9 @@ func (l *loop) accept(data []byte) (unsaved []byte) {
 	last, open := l.orders, l.agents != nil
 	l.mu.Unlock()
 	var unusable *wire.Problem
-	if l.refused = nil; err != nil {
-		var header struct {
-			Generation int64 `json:"generation"`
-		}
-		_ = json.Unmarshal(data, &header) // The generation stays zero if even that is unreadable.
-		l.Log.Warn("refuse orders", "generation", header.Generation, "error", err)
-		unusable = &wire.Problem{Generation: header.Generation, Message: fmt.Sprintf("the head cannot use these orders: %v", err), Rejected: true}
+	if l.refused, l.offered = nil, agentsOf(orders, l.Cluster); err != nil {
+		l.Log.Warn("refuse orders", "generation", orders.Generation, "error", err)
+		unusable = &wire.Problem{Generation: orders.Generation, Message: fmt.Sprintf("the head cannot use these orders: %v", err), Rejected: true}
 		l.refused, orders = orders, salvage(last, orders)
 		if data, err = json.Marshal(orders); orders == last || err != nil {
 			l.update(func() { l.unusable = unusable })
@@ -111,17 +122,32 @@ func (l *loop) accept(data []byte) (unsaved []byte) {
 	return data
 }
 
-// salvage returns the last valid orders with the closures and tasks of later
-// ones that were refused.
+// agentsOf returns the agents of a cluster's orders, if those are well named.
+func agentsOf(orders *wire.Orders, cluster string) map[string]string {
+	var f faults
+	if f.agents(orders); len(f) > 0 || orders.Cluster != cluster || len(orders.Agents) == 0 {
+		return nil
+	}
+	return orders.Agents
+}
+
+// salvage returns the last valid orders with the agents, closures and tasks of later
+// ones that were refused. The agent that they name may well be able to use them.
 func salvage(last, refused *wire.Orders) *wire.Orders {
 	if last == nil || refused == nil || refused.Cluster != last.Cluster || refused.Generation < last.Generation {
 		return last
+	}
+	merged := *last
+	if agents := agentsOf(refused, last.Cluster); agents != nil {
+		merged.Agents = agents
+	}
+	if refused.Version == 0 {
+		return &merged // An envelope says nothing of closures and tasks.
 	}
 	later := make(map[[2]string]wire.Closure, len(refused.Roster))
 	for _, member := range refused.Roster {
 		later[[2]string{member.Name, member.InstanceID}] = member.Close
 	}
-	merged := *last
 	merged.Roster, merged.Tasks = slices.Clone(last.Roster), refused.Tasks
 	for i, member := range merged.Roster {
 		var f faults

@@ -46,9 +46,7 @@ func validate(orders *wire.Orders, cluster string) error {
 	f.require(orders.Cluster == cluster, "they are for cluster %q, and this is %q", orders.Cluster, cluster)
 	f.require(machineName.MatchString(orders.Cluster), "%q is no cluster name", orders.Cluster)
 	f.require(orders.Generation > 0, "they have no generation")
-	for arch, sum := range orders.Agents {
-		f.require(checksum.MatchString(sum), "agent for %q: %q is no SHA-256 checksum", arch, sum)
-	}
+	f.agents(orders)
 	f.machines(orders)
 	f.partitions(orders)
 	f.accounts(orders)
@@ -65,6 +63,12 @@ func validate(orders *wire.Orders, cluster string) error {
 		f = append(f[:shown], fmt.Sprintf("and %d more", len(f)-shown))
 	}
 	return errors.New(strings.Join(f, "; "))
+}
+
+func (f *faults) agents(orders *wire.Orders) {
+	for arch, sum := range orders.Agents {
+		f.require(checksum.MatchString(sum), "agent for %q: %q is no SHA-256 checksum", arch, sum)
+	}
 }
 
 func (f *faults) machines(orders *wire.Orders) {

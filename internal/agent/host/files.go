@@ -66,8 +66,12 @@ func Load[T any](path string) (T, error) {
 	return doc.Content, nil
 }
 
-// Save writes a versioned record that only its owner can read.
+// Save writes a versioned record that only its owner can read. It leaves one of
+// a newer format as it is.
 func Save[T any](path string, content T) error {
+	if _, err := Load[json.RawMessage](path); errors.Is(err, wire.ErrNewer) {
+		return err
+	}
 	data, err := json.Marshal(record[T]{Version: format, Content: content})
 	if err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
