@@ -39,6 +39,8 @@ func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request
 		if len(v.ledger.Tripped) == 0 {
 			err = refuse("no breaker has tripped in cluster %s, so its repairs have not stopped", v.name)
 		}
+	case request.Verb == plan.VerbRotate:
+		receipt.Warnings, err = v.rotatable(request.Force)
 	case request.Verb == plan.VerbEndCheck:
 	case request.Verb == plan.VerbCheck:
 		if filed.Nodes, _, err = v.subjects(request); err == nil {
@@ -134,6 +136,25 @@ func (v *view) checkable(request plan.Request) error {
 		return refuse("there is nothing to run: the machines of cluster %s are hollow; muster sandbox up --machines real gives them Slurm", v.name)
 	}
 	return wire.CheckOrder(request.Check).Check()
+}
+
+// rotatable returns what a rotation puts at stake, or why the head cannot begin one.
+func (v *view) rotatable(force bool) ([]string, error) {
+	warnings := []string{}
+	if silence := planner.Silence(v.report, v.head(), time.Now()); silence != "" {
+		return warnings, fmt.Errorf("cluster %s cannot rotate its keys now: %s; see muster status %[1]s", v.name, silence)
+	}
+	if v.report.Scheduler == "simulated" {
+		return warnings, refuse("there are no keys to rotate: the machines of cluster %s are hollow; muster sandbox up --machines real gives them some", v.name)
+	}
+	if v.orders.Kubernetes != nil {
+		return warnings, nil
+	}
+	warnings = append(warnings, "the controller restarts: Slurm's commands and new steps wait for some seconds, and a step that is being launched just then may fail")
+	if force {
+		warnings = append(warnings, "a machine whose agent is out of touch keeps the old munge key, and Slurm ends its jobs unless the agent is back within SlurmdTimeout")
+	}
+	return warnings, nil
 }
 
 // queue returns the scheduler's jobs, or why they are not known.

@@ -89,7 +89,7 @@ Exit status: 0 success, 1 error, 2 changes remain, 3 refused.`,
 	group("Edit the config", scaleCommand(repo), poolCommand(repo), imageCommand(repo), keysCommand(repo), commitmentCommand(repo), cloneCommand(repo), terminateCommand(repo), deleteCommand(repo))
 	group("Look at a cluster", statusCommand(repo), poolsCommand(repo), nodesCommand(repo), jobsCommand(repo), partitionsCommand(repo), volumesCommand(repo), imagesCommand(repo),
 		capacityCommand(repo), topologyCommand(repo), topCommand(repo), usageCommand(repo), logsCommand(repo), historyCommand(repo), gpuCommand(repo), sshCommand(repo))
-	group("Act on a cluster", nodeCommand(repo), jobCommand(repo), restartCommand(repo), repairCommand(repo), checkCommand(repo))
+	group("Act on a cluster", nodeCommand(repo), jobCommand(repo), restartCommand(repo), repairCommand(repo), rotateCommand(repo), checkCommand(repo))
 	group("Run from Git", serveCommand(), reconcileCommand(repo), ciCommand(repo), pauseCommand(repo), resumeCommand(repo))
 	root.AddCommand(sandboxCommand())
 	return root

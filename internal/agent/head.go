@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,7 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/mailbox"
 	"github.com/muster-hpc/muster/internal/agent/metrics"
 	"github.com/muster-hpc/muster/internal/agent/node"
+	"github.com/muster-hpc/muster/internal/agent/rotate"
 	"github.com/muster-hpc/muster/internal/agent/slurm"
 	"github.com/muster-hpc/muster/internal/objstore"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -100,7 +102,18 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 		Changed: changed, Interval: time.Second, Resync: time.Second,
 		Reported: func(whole bool) { reported(whole && passed.Load()) },
 		Metrics:  measured.Observe,
-		Log:      self.Log,
+		Upgrade: func(ctx context.Context, agents map[string]string) error {
+			sum := agents[runtime.GOARCH]
+			if sum == "" || sum == self.Running {
+				return nil
+			}
+			path, err := link.FetchAgent(ctx, store, host.AgentDir, sum)
+			if err != nil {
+				return err
+			}
+			return self.Upgrade(path)
+		},
+		Log: self.Log,
 	})
 	group.Wait()
 	return serveErr
@@ -123,9 +136,14 @@ func (m machine) readSecret(ctx context.Context, name string) ([]byte, error) {
 
 // openScheduler also returns the way to list its finished jobs.
 func (m machine) openScheduler(hub *link.Hub, checks *check.Runner, equipped func() bool, log *slog.Logger) (head.Scheduler, func(wire.JobsQuery) (wire.FinishedJobs, error), error) {
+	rotations := filepath.Join(privateDir, "rotations.json")
 	if m.kubernetes {
 		controller, err := kube.Open(kube.Config{Cluster: m.cluster, Dir: privateDir, ReadSecret: m.readSecret, Admit: hub.Admit, Pardon: hub.Pardon, Log: log})
-		return controller, controller.Finished, err
+		if err != nil {
+			return nil, nil, err
+		}
+		rotating, err := rotate.Around(controller, rotate.Config{State: rotations, Keys: hub, Log: log})
+		return rotating, controller.Finished, err
 	}
 	config := slurm.Config{Cluster: m.cluster, Name: m.name, Address: m.head, Dir: privateDir, Equipped: equipped, Publish: hub.Publish, Pardon: hub.Pardon, Log: log}
 	if m.guest {
@@ -135,7 +153,8 @@ func (m machine) openScheduler(hub *link.Hub, checks *check.Runner, equipped fun
 	if err != nil {
 		return nil, nil, err
 	}
-	return guarded{checks.Around(controller), controller}, func(q wire.JobsQuery) (wire.FinishedJobs, error) { return slurm.Finished(slurm.ConfPath, q) }, nil
+	rotating, err := rotate.Around(checks.Around(controller), rotate.Config{State: rotations, Keys: hub, Interrupt: controller.Interrupt, Log: log})
+	return guarded{rotating, controller}, func(q wire.JobsQuery) (wire.FinishedJobs, error) { return slurm.Finished(slurm.ConfPath, q) }, err
 }
 
 // guarded keeps the fast path for faults, whatever wraps the scheduler.

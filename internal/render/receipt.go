@@ -44,6 +44,8 @@ func (p Printer) Request(r plan.Receipt) {
 	switch {
 	case r.Request.Verb == plan.VerbResume:
 		p.line(plain, "  The nodes that are still faulty are mended, each once it is empty, within its pool's budget.")
+	case r.Request.Verb == plan.VerbRotate:
+		p.line(plain, "  Every machine gets new keys, and running jobs go on.")
 	case len(others) > 0 && r.Request.Verb == plan.VerbCancel:
 		p.line(red, "  It ends %s.", count(len(others), "job"))
 	case len(others) > 0 && color == red:
@@ -73,6 +75,8 @@ func requestWords(r plan.Request) string {
 	switch {
 	case r.Verb == plan.VerbResume:
 		verb, what = "resume", "repairs"
+	case r.Verb == plan.VerbRotate:
+		what = "keys"
 	case r.Verb == plan.VerbCancel && len(r.Jobs) == 1:
 		what = "job " + r.Jobs[0]
 	case r.Verb == plan.VerbCancel:

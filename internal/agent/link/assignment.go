@@ -82,6 +82,8 @@ type Status struct {
 	Started int64 `json:"started,omitempty"`
 	// Failed is the digest of an assignment that waiting will not put into effect.
 	Failed string `json:"failed,omitempty"`
+	// Munge is the MungeDigest of the key that munged runs with.
+	Munge string `json:"munge,omitempty"`
 	// These are as in head.Status.
 	Boot      string           `json:"boot,omitempty"`
 	Withdrawn string           `json:"withdrawn,omitempty"`

@@ -114,8 +114,8 @@ func (c *Client) call(ctx context.Context, limit time.Duration, path string, in,
 	}
 	err = c.post(ctx, session, path, in, out)
 	if _, strange := errors.AsType[*tls.CertificateVerificationError](err); strange {
-		// The head has lost its state disk. Its address and privileged port
-		// vouch for it now as they did the first time.
+		// The head has rotated its keys, or lost its state disk. Its address and
+		// privileged port vouch for it now as they did the first time.
 		c.mu.Lock()
 		if c.session == session {
 			c.session, c.disowned = nil, true
@@ -147,7 +147,9 @@ func (c *Client) send(ctx context.Context, session *http.Client, method, path st
 		return err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
+	if resp.StatusCode == http.StatusGone {
+		return errRetiredKey
+	} else if resp.StatusCode != http.StatusOK {
 		words, _ := io.ReadAll(io.LimitReader(resp.Body, 1024))
 		return fmt.Errorf("the head answers: %s", strings.TrimSpace(string(words)))
 	}
@@ -166,16 +168,19 @@ func (c *Client) connect(ctx context.Context) (*http.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A disk cloned from another machine brings that one's credentials. The new
-	// key is saved before it is shown, since the head accepts no second one.
+	// A disk cloned from another machine brings that one's credentials.
 	if mine.InstanceID != c.InstanceID {
-		mine = credentials{InstanceID: c.InstanceID, Key: newKey()}
-		if err := host.Save(c.Credentials, mine); err != nil {
+		if mine, err = c.rekey(); err != nil {
 			return nil, err
 		}
 	}
 	if mine.Grant == nil || c.disowned {
-		if mine.Grant, err = c.enrol(ctx, mine.Key); err != nil {
+		if mine.Grant, err = c.enrol(ctx, mine.Key); errors.Is(err, errRetiredKey) {
+			if mine, err = c.rekey(); err == nil {
+				mine.Grant, err = c.enrol(ctx, mine.Key)
+			}
+		}
+		if err != nil {
 			return nil, fmt.Errorf("enrol: %w", err)
 		}
 		if err := host.Save(c.Credentials, mine); err != nil {
@@ -199,6 +204,12 @@ func (c *Client) connect(ctx context.Context) (*http.Client, error) {
 		HTTP2:             &http.HTTP2Config{SendPingTimeout: hold + time.Second, PingTimeout: 5 * time.Second},
 	}}
 	return c.session, nil
+}
+
+// rekey saves a new key before it is shown, since the head accepts no second one.
+func (c *Client) rekey() (credentials, error) {
+	mine := credentials{InstanceID: c.InstanceID, Key: newKey()}
+	return mine, host.Save(c.Credentials, mine)
 }
 
 func (c *Client) enrol(ctx context.Context, key ed25519.PrivateKey) (*grant, error) {

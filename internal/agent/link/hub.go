@@ -4,12 +4,13 @@ package link
 
 import (
 	"context"
+	"crypto/tls"
 	"io"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -34,13 +35,17 @@ type HubConfig struct {
 // A Hub turns orders into assignments and collects statuses. It implements
 // head.Agents.
 type Hub struct {
-	config    HubConfig
-	secrets   *secrets
+	config  HubConfig
+	secrets atomic.Pointer[secrets]
+	tls     atomic.Pointer[tls.Config]
+	// conns has the open connections as keys.
+	conns     sync.Map
 	downloads singleflight.Group
-	// enrolling serialises the check and the write of an enrolment.
+	// enrolling serialises the check and the write of an enrolment, and rotations.
 	enrolling sync.Mutex
 
 	mu         sync.Mutex
+	orders     *wire.Orders
 	generation int64
 	seats      map[string]*seat
 	guests     map[string]guest
@@ -68,6 +73,8 @@ type seat struct {
 	// expected is since when this hub has known that it has enrolled.
 	expected, heard time.Time
 	status          Status
+	// renewed is set once it has been heard under the present authority.
+	renewed bool
 	// charging guards charged, the fault that is on the state disk.
 	charging sync.Mutex
 	charged  wire.Fault
@@ -91,11 +98,14 @@ func newSeat(member wire.Member) *seat {
 // NewHub returns a hub with no roster, making the cluster's secrets if there
 // are none.
 func NewHub(config HubConfig) (*Hub, error) {
-	secrets, err := loadSecrets(filepath.Join(config.StateDir, "secrets.json"))
+	h := &Hub{config: config, slurmConf: newPart(Assignment{}), news: make(chan struct{})}
+	secrets, err := loadSecrets(h.secretsPath())
+	if err == nil {
+		err = h.use(secrets)
+	}
 	if err != nil {
 		return nil, err
 	}
-	h := &Hub{config: config, secrets: secrets, slurmConf: newPart(Assignment{}), news: make(chan struct{})}
 	h.seats = map[string]*seat{config.Name: newSeat(h.self())}
 	if h.guests, err = host.Load[map[string]guest](h.guestsPath()); err != nil {
 		return nil, err
@@ -113,7 +123,6 @@ func (h *Hub) self() wire.Member {
 
 // Assign implements head.Agents.
 func (h *Hub) Assign(orders *wire.Orders) {
-	shared := sharedParts(orders, h.secrets.MungeKey)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	seats := make(map[string]*seat, len(orders.Roster)+1)
@@ -129,7 +138,7 @@ func (h *Hub) Assign(orders *wire.Orders) {
 			h.recall(s)
 		}
 		s.Member = member
-		s.own = ownPart(orders, member, h.secrets.HostKeys[member.Role])
+		s.own = ownPart(orders, member, h.secrets.Load().HostKeys[member.Role])
 		seats[member.Name] = s
 	}
 	for name, s := range h.seats {
@@ -138,9 +147,15 @@ func (h *Hub) Assign(orders *wire.Orders) {
 			_ = os.Remove(h.enrolmentPath(name))
 		}
 	}
-	h.generation, h.seats, h.kubernetes = orders.Generation, seats, orders.Kubernetes != nil
+	h.orders, h.generation, h.seats, h.kubernetes = orders, orders.Generation, seats, orders.Kubernetes != nil
 	h.noteGuests()
-	h.shared, h.sharedDigest = shared, host.Digest(shared.digests()...)
+	h.share()
+}
+
+// share renews what every machine gets. The caller holds the lock.
+func (h *Hub) share() {
+	h.shared = sharedParts(h.orders, h.secrets.Load().MungeKey)
+	h.sharedDigest = host.Digest(h.shared.digests()...)
 	h.announce()
 }
 
@@ -307,7 +322,7 @@ func (h *Hub) take(who identity, status Status) (*seat, error) {
 		return nil, err
 	}
 	changed := !status.Equal(s.status) || time.Since(s.heard) > silence
-	s.status, s.heard = status, time.Now()
+	s.status, s.heard, s.renewed = status, time.Now(), true
 	h.credit(s)
 	if changed {
 		select {
@@ -322,17 +337,22 @@ func (h *Hub) take(who identity, status Status) (*seat, error) {
 // however many machines ask.
 func (h *Hub) agent(ctx context.Context, sum string) (string, error) {
 	path, err, _ := h.downloads.Do(sum, func() (any, error) {
-		return host.KeepAgent(h.config.AgentDir, sum, func(w io.Writer) error {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
-			defer cancel()
-			object, err := h.config.Mailbox.Get(ctx, wire.AgentPrefix+sum)
-			if err == nil {
-				_, err = w.Write(object.Data)
-			}
-			return err
-		})
+		return FetchAgent(context.WithoutCancel(ctx), h.config.Mailbox, h.config.AgentDir, sum)
 	})
 	return path.(string), err
+}
+
+// FetchAgent returns the path in dir of a mailbox's agent binary.
+func FetchAgent(ctx context.Context, mailbox objects.Store, dir, sum string) (string, error) {
+	return host.KeepAgent(dir, sum, func(w io.Writer) error {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+		defer cancel()
+		object, err := mailbox.Get(ctx, wire.AgentPrefix+sum)
+		if err == nil {
+			_, err = w.Write(object.Data)
+		}
+		return err
+	})
 }
 
 // Local is the link of the head's own machine, which needs no network.

@@ -21,7 +21,8 @@ import (
 // serverName is in the head's certificate, and in no other.
 const serverName = "head.muster.invalid"
 
-// secrets are made once for a cluster, and last as long as its state disk.
+// secrets last as long as a cluster's state disk, or until they are rotated. A
+// value is never changed once a hub has it.
 type secrets struct {
 	AuthorityKey ed25519.PrivateKey `json:"authorityKey"`
 	Authority    []byte             `json:"authority"`
@@ -29,21 +30,19 @@ type secrets struct {
 	// HostKeys has sshd's keys for the head and the login node, so that
 	// people's known_hosts stay true when those machines are replaced.
 	HostKeys map[wire.Role][]byte `json:"hostKeys"`
+	// AuthorityFrom and MungeFrom name the rotations that made those, if any did.
+	AuthorityFrom string `json:"authorityFrom,omitempty"`
+	MungeFrom     string `json:"mungeFrom,omitempty"`
 }
 
 func loadSecrets(path string) (*secrets, error) {
 	if s, err := host.Load[*secrets](path); s != nil || err != nil {
 		return s, err
 	}
-	s := &secrets{AuthorityKey: newKey(), MungeKey: make([]byte, 128), HostKeys: map[wire.Role][]byte{}}
-	rand.Read(s.MungeKey)
-	authority := lasting(x509.Certificate{
-		Subject: pkix.Name{CommonName: "muster"},
-		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	})
-	var err error
-	if s.Authority, err = x509.CreateCertificate(rand.Reader, authority, authority, s.AuthorityKey.Public(), s.AuthorityKey); err != nil {
-		return nil, fmt.Errorf("make the cluster's certificate authority: %w", err)
+	s := &secrets{MungeKey: newMungeKey(), HostKeys: map[wire.Role][]byte{}}
+	err := s.makeAuthority()
+	if err != nil {
+		return nil, err
 	}
 	for _, role := range []wire.Role{wire.RoleHead, wire.RoleLogin} {
 		if s.HostKeys[role], err = NewHostKey(); err != nil {
@@ -51,6 +50,24 @@ func loadSecrets(path string) (*secrets, error) {
 		}
 	}
 	return s, host.Save(path, s)
+}
+
+func (s *secrets) makeAuthority() (err error) {
+	authority := lasting(x509.Certificate{
+		Subject: pkix.Name{CommonName: "muster"},
+		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	})
+	s.AuthorityKey = newKey()
+	if s.Authority, err = x509.CreateCertificate(rand.Reader, authority, authority, s.AuthorityKey.Public(), s.AuthorityKey); err != nil {
+		return fmt.Errorf("make the cluster's certificate authority: %w", err)
+	}
+	return nil
+}
+
+func newMungeKey() []byte {
+	key := make([]byte, 128)
+	rand.Read(key)
+	return key
 }
 
 // NewHostKey returns a private key in the form that sshd reads.
@@ -108,6 +125,9 @@ func (s *secrets) serverTLS() (*tls.Config, error) {
 		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
 		ClientAuth:   tls.VerifyClientCertIfGiven,
 		ClientCAs:    pool,
+		NextProtos:   []string{"h2", "http/1.1"},
+		// A resumed session would outlast its authority.
+		SessionTicketsDisabled: true,
 	}, err
 }
 

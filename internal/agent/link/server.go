@@ -5,6 +5,7 @@ package link
 import (
 	"context"
 	"crypto/ed25519"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -41,6 +42,7 @@ const (
 	errUnprivileged  refusal = "enrolment must come from a privileged port"
 	errElsewhere     refusal = "enrolment must come from the machine's rostered address"
 	errEnrolled      refusal = "this instance has already enrolled, with another key; replace the machine"
+	errRetiredKey    refusal = "the cluster's keys have been rotated; enrol with a new key"
 	errMalformed     refusal = "the request is malformed"
 )
 
@@ -49,6 +51,8 @@ const (
 type enrolment struct {
 	identity
 	Key ed25519.PublicKey `json:"key"`
+	// Under is the head's note of the last rotation before it.
+	Under string `json:"under,omitempty"`
 }
 
 // A grant is the reply to an enrolment. It is useless without the private key.
@@ -59,13 +63,10 @@ type grant struct {
 
 // Serve answers agents until the context ends.
 func (h *Hub) Serve(ctx context.Context, listener net.Listener, log *slog.Logger) error {
-	config, err := h.secrets.serverTLS()
-	if err != nil {
-		return errors.Join(err, listener.Close())
-	}
 	server := &http.Server{
 		Handler:           h.routes(),
-		TLSConfig:         config,
+		TLSConfig:         &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return h.tls.Load(), nil }},
+		ConnState:         h.track,
 		ReadHeaderTimeout: hold,
 		IdleTimeout:       silence,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
@@ -111,7 +112,9 @@ func endpoint[In, Out any](limit int64, answer func(*http.Request, In) (Out, err
 			return
 		}
 		out, err := answer(r, in)
-		if _, refused := errors.AsType[refusal](err); refused {
+		if errors.Is(err, errRetiredKey) {
+			http.Error(w, err.Error(), http.StatusGone)
+		} else if _, refused := errors.AsType[refusal](err); refused {
 			http.Error(w, err.Error(), http.StatusForbidden)
 		} else if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -173,8 +176,14 @@ func (h *Hub) enrol(r *http.Request, e enrolment) (grant, error) {
 	if err != nil {
 		return grant{}, err
 	}
+	secrets := h.secrets.Load()
+	e.Under = secrets.AuthorityFrom
+	switch same := earlier.Key.Equal(e.Key); {
+	case earlier.InstanceID != e.InstanceID:
+	case earlier.Under != e.Under && same:
+		return grant{}, errRetiredKey
 	// One that was adopted gives up its key when it is released, and may return with its ID.
-	if earlier.InstanceID == e.InstanceID && !earlier.Key.Equal(e.Key) && !adopted {
+	case earlier.Under == e.Under && !same && !adopted:
 		return grant{}, errEnrolled
 	}
 	if err := host.Save(path, e); err != nil {
@@ -183,9 +192,9 @@ func (h *Hub) enrol(r *http.Request, e enrolment) (grant, error) {
 	h.mu.Lock()
 	s.expected = time.Now()
 	h.mu.Unlock()
-	certificate, err := h.secrets.certify(e)
+	certificate, err := secrets.certify(e)
 	if err != nil {
 		return grant{}, fmt.Errorf("certify %s: %w", e.Name, err)
 	}
-	return grant{Authority: h.secrets.Authority, Certificate: certificate}, nil
+	return grant{Authority: secrets.Authority, Certificate: certificate}, nil
 }

@@ -115,6 +115,9 @@ func (m *machine) pass(ctx context.Context, a *link.Assignment) link.Status {
 	}
 	if m.vacated.Store(a.Join != nil && a.Join.Vacant); !m.Kubernetes {
 		scriptsErr, mungeErr = writeJobScripts(a.Scripts), m.munge(ctx, a.MungeKey)
+		if mungeErr == nil {
+			status.Munge = link.MungeDigest(a.MungeKey)
+		}
 	}
 	if m.Guest {
 		a = withoutResidents(ctx, a)
