@@ -5,6 +5,7 @@
 package gcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,9 @@ type Options struct {
 	// Sandbox is the URL that takes every call, with no credentials. When it is
 	// empty, calls go to Google with Application Default Credentials.
 	Sandbox string
+	// Transport, if set, carries the calls in place of the network. The provider
+	// adds its retries above it.
+	Transport http.RoundTripper
 }
 
 // A Provider manages clusters on Google Cloud.
@@ -76,7 +80,7 @@ func New(ctx context.Context, o Options) (*Provider, error) {
 	}
 	direct := http.DefaultTransport.(*http.Transport).Clone()
 	direct.MaxIdleConnsPerHost = parallelCalls
-	transport := gapi.Retrying(direct)
+	transport := gapi.Retrying(cmp.Or[http.RoundTripper](o.Transport, direct))
 	if p.sandbox == "" {
 		transport = withDefaultCredentials(ctx, transport)
 	} else {

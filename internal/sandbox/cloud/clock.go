@@ -1,7 +1,10 @@
 package cloud
 
 import (
+	"errors"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -21,6 +24,9 @@ const (
 func (c *Cloud) dueAfter(collection string) time.Time {
 	if c.opts.Instant {
 		return c.opts.Now()
+	}
+	if c.opts.Delay != nil {
+		return c.opts.Now().Add(c.opts.Delay())
 	}
 	delay := 300*time.Millisecond + rand.N(200*time.Millisecond)
 	if collection == instances {
@@ -71,6 +77,37 @@ func (c *Cloud) keepTime() {
 			return nil
 		})
 	}
+}
+
+// Advance carries out what has fallen due in a cloud that has Options.Delay, one
+// operation at a time and the earliest first, so that a run can be repeated. It
+// returns when more falls due, or the zero time.
+func (c *Cloud) Advance() (next time.Time, err error) {
+	var keys []string
+	err = c.locked(func() error {
+		now := c.opts.Now()
+		c.tend(now)
+		c.forget(now.Add(-retention))
+		for key, due := range c.due {
+			if !due.After(now) {
+				keys = append(keys, key)
+			}
+		}
+		slices.SortFunc(keys, func(a, b string) int { return c.due[a].Compare(c.due[b]) })
+		for _, key := range keys {
+			delete(c.due, key)
+		}
+		return nil
+	})
+	for _, key := range keys {
+		err = errors.Join(err, c.run(key))
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if times := slices.AppendSeq(slices.Collect(maps.Values(c.due)), maps.Values(c.alarms)); len(times) > 0 {
+		next = slices.MinFunc(times, time.Time.Compare)
+	}
+	return next, err
 }
 
 // advance begins all that is due.

@@ -41,6 +41,12 @@ type Options struct {
 	// Now is the clock, time.Now by default. Operations fall due by it, so they
 	// wait while it stands still.
 	Now func() time.Time
+	// Delay, if set, says how long each operation takes. The cloud then keeps no
+	// time of its own, and operations end only in Advance.
+	Delay func() time.Duration
+	// Terse leaves the scopes that have nothing out of aggregated lists. Google
+	// names them all, which is most of what a small project's lists cost.
+	Terse bool
 	// Witness, if set, is told of every call to Google's APIs, machines' included.
 	Witness capture.Witness
 }
@@ -126,7 +132,9 @@ func New(opts Options) (*Cloud, error) {
 	c.routeControl()
 	c.mux.HandleFunc("/", opts.Witness.Tap("", c.serveUnknown))
 	c.restartMachines()
-	c.workers.Go(c.keepTime)
+	if opts.Delay == nil {
+		c.workers.Go(c.keepTime)
+	}
 	return c, nil
 }
 

@@ -107,9 +107,11 @@ func (col collection) serveAggregated(q *call, r ref) (any, error) {
 		mutable(scoped(item.scope), col.name).List().Append(item.value)
 	}
 	// Google lists the scopes that have nothing too, each with a warning.
-	for _, scope := range knownScopes(col.levels) {
-		if !scopes.Has(protoreflect.ValueOfString(scope).MapKey()) {
-			warn(scope, "NO_RESULTS_ON_PAGE", "There are no results for scope '"+scope+"' on this page.")
+	if !q.terse {
+		for _, scope := range knownScopes(col.levels) {
+			if !scopes.Has(protoreflect.ValueOfString(scope).MapKey()) {
+				warn(scope, "NO_RESULTS_ON_PAGE", "There are no results for scope '"+scope+"' on this page.")
+			}
 		}
 	}
 	if !slices.Contains(col.levels, zonal) {

@@ -56,6 +56,8 @@ type call struct {
 	// guest is the machine that calls, or nil.
 	guest *guest
 	harm  harm
+	// terse is Options.Terse.
+	terse bool
 }
 
 func (q *call) writes() bool {
@@ -88,7 +90,7 @@ func (q *call) number(name string) (n int64, given bool, err error) {
 
 func (c *Cloud) add(rt route) {
 	serve := func(w http.ResponseWriter, r *http.Request) {
-		q := &call{Request: r, route: &rt, guest: guestOf(r.Context())}
+		q := &call{Request: r, route: &rt, guest: guestOf(r.Context()), terse: c.opts.Terse}
 		reply, err := c.answer(q)
 		if q.harm.loseReply {
 			w = cutConnection(w, rt.service)
