@@ -119,11 +119,14 @@ func (l *Lease) renew(sent time.Time) {
 }
 
 // Release gives the lease up, even after the work was cancelled. If that
-// fails, the lease expires instead.
+// fails, the lease expires instead. So does one that was lost, since calls that
+// were cut off with it may still be on their way.
 func (l *Lease) Release() {
 	close(l.release)
 	<-l.done
-	l.cancel(nil)
+	if l.cancel(nil); errors.Is(context.Cause(l.ctx), ErrLeaseLost) {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.ctx), 5*time.Second)
 	defer cancel()
 	_ = l.mailbox.Delete(ctx, wire.LeaseKey, l.version)
