@@ -49,7 +49,7 @@ func (p *planner) noteWaking() {
 	}
 	woken := map[string]time.Time{}
 	for _, m := range p.machines {
-		if !m.rostered() || m.doomed() || p.ending {
+		if !m.rostered() || m.doomed() || p.ending && m.name != p.Cluster.HeadName() {
 			continue
 		}
 		switch since, was := p.ledger.Woken[m.actual.ID]; {

@@ -201,6 +201,10 @@ func (p *planner) planEnd(g *group) {
 			if m.open(); m.actual.Stopped && g.template != nil {
 				p.amend(g.template, m.actual)
 			}
+			if g.name == string(wire.RoleHead) {
+				// Only it can tell when the workers may go.
+				p.reviveHead(m)
+			}
 			hindrance = because(plan.WaitDependency, "needs the workers to have gone")
 			if p.count(func(m *machine) bool { return m.pool != "" }) == 0 {
 				hindrance = because(plan.WaitHead, "the head has yet to take its nodes out of Kubernetes")

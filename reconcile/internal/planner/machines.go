@@ -84,15 +84,19 @@ func (p *planner) gather() {
 		}
 	}
 	for i := range p.Report.Jobs {
-		if job := &p.Report.Jobs[i]; job.State != "pending" {
-			for _, name := range job.Nodes {
-				if m := p.machines[name]; m != nil {
-					m.jobs = append(m.jobs, job)
-				}
-			}
-			if m := p.machines[job.From]; m != nil && !slices.Contains(job.Nodes, job.From) {
+		job := &p.Report.Jobs[i]
+		var nodes []string
+		if job.State != "pending" {
+			nodes = job.Nodes
+		}
+		for _, name := range nodes {
+			if m := p.machines[name]; m != nil {
 				m.jobs = append(m.jobs, job)
 			}
+		}
+		// An interactive job would die with its machine even while it waits.
+		if m := p.machines[job.From]; m != nil && !slices.Contains(nodes, job.From) {
+			m.jobs = append(m.jobs, job)
 		}
 	}
 }

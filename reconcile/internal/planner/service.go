@@ -44,8 +44,7 @@ func (p *planner) planService(g *group) {
 	if !m.doomed() {
 		p.amend(m.desired, m.actual)
 	}
-	// A host may have other work, so only a person reboots one that is the head.
-	if g.name == string(wire.RoleHead) && !m.actual.Adopted {
+	if g.name == string(wire.RoleHead) {
 		p.reviveHead(m)
 	}
 	switch {
@@ -161,6 +160,9 @@ func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cau
 // reviveHead resets a head that has stopped reporting, and again every so often
 // while that lasts. Its disks are kept, and jobs run on without it.
 func (p *planner) reviveHead(m *machine) {
+	if m.actual.Adopted {
+		return // A host may have other work, so only a person reboots one that is the head.
+	}
 	if p.silence == "" || p.Report == nil || p.Report.InstanceID != m.actual.ID || p.Cluster.Repair.Mode != schema.RepairAuto {
 		p.ledger.Silence = HeadSilence{}
 		return
