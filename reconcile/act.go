@@ -122,8 +122,10 @@ func (r *run) sendOrders(ctx context.Context, v *view) error {
 		return nil
 	}
 	// A repair applies no commit, and must not make an old one look current.
-	if orders.Commit, orders.Committed = v.goal.Commit, v.goal.Committed; v.repairing && v.orders != nil {
-		orders.Commit, orders.Committed = v.orders.Commit, v.orders.Committed
+	if v.repairing && v.orders != nil {
+		orders.Commit, orders.Committed, orders.Digest = v.orders.Commit, v.orders.Committed, v.orders.Digest
+	} else {
+		orders.Commit, orders.Committed, orders.Digest = v.goal.Commit, v.goal.Committed, digest(&v.goal.Spec)
 	}
 	next, err := planner.ReadLedger(orders)
 	if err != nil {

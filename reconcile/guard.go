@@ -1,10 +1,13 @@
 package reconcile
 
 import (
+	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -40,23 +43,21 @@ func (r *run) guardRollback(v *view) ([]plan.Finding, error) {
 	if r.target.Precedes == nil || len(v.actual) == 0 {
 		return nil, nil
 	}
-	// An older commit is harmless if it says the same. Where the later one's
-	// description is not at hand, only the lack of any difference shows that.
-	var later []store.Revision
-	harmless := !slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool {
-		return c.Kind != plan.Agent && (c.Cause.Edit() || c.Cause == plan.Drift)
-	})
+	// An older commit is harmless if it says the same as each later one.
+	type revision struct {
+		store.Revision
+		harmless func() bool
+	}
+	var later []revision
 	if v.record != nil {
-		later = append(later, v.record.Accepted)
+		later = append(later, revision{v.record.Accepted, func() bool { return same(v.record.Accepted.Spec, v.described) }})
 	}
 	if v.orders != nil {
-		later = append(later, store.Revision{Commit: v.orders.Commit, Committed: v.orders.Committed})
+		later = append(later, revision{store.Revision{Commit: v.orders.Commit, Committed: v.orders.Committed}, v.saysWhatWasOrdered})
 	}
 	if r.looping && v.custody.Suspended && v.described != nil && !v.described.Loop.Suspend {
 		// A suspension is in neither the record nor the orders.
-		suspension := store.Revision{Commit: v.custody.SuspendedBy, Spec: *v.described}
-		suspension.Spec.Loop.Suspend = true
-		later = append(later, suspension)
+		later = append(later, revision{store.Revision{Commit: v.custody.SuspendedBy}, func() bool { return false }})
 	}
 	for _, applied := range later {
 		if applied.Commit == "" || applied.Commit == r.target.Commit {
@@ -69,10 +70,7 @@ func (r *run) guardRollback(v *view) ([]plan.Finding, error) {
 		if !stale && (r.target.Unfetched == nil || !r.target.Unfetched(applied.Commit, applied.Committed)) {
 			continue
 		}
-		if applied.Spec.Name != "" {
-			harmless = same(applied.Spec, v.described)
-		}
-		if !harmless {
+		if !applied.harmless() {
 			wayOut := "pull, or git revert what should be undone, or pass --allow-rollback"
 			if r.looping {
 				wayOut = "push that commit to the branch, or any new commit to move on from here"
@@ -80,11 +78,28 @@ func (r *run) guardRollback(v *view) ([]plan.Finding, error) {
 			return []plan.Finding{deny("rollback", "commit %.12s is older than %.12s, which was applied to %s; %s",
 				r.target.Commit, applied.Commit, v.name, wayOut)}, nil
 		}
-		if v.goal.Commit == r.target.Commit {
+		if v.goal.Commit == r.target.Commit || !applied.Committed.Before(v.goal.Committed) {
 			v.goal.Commit, v.goal.Committed = applied.Commit, applied.Committed
 		}
 	}
 	return nil, nil
+}
+
+// saysWhatWasOrdered reports whether the description is the one behind the orders.
+// For orders that have no digest, the lack of any edit in the plan must do, though
+// an edit that is under way may not show as one.
+func (v *view) saysWhatWasOrdered() bool {
+	if v.orders.Digest != "" && v.described != nil {
+		return v.orders.Digest == digest(v.described)
+	}
+	return !slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool {
+		return c.Kind != plan.Agent && (c.Cause.Edit() || c.Cause == plan.Drift)
+	})
+}
+
+func digest(description *schema.Cluster) string {
+	data, _ := json.Marshal(description) // It is plain data.
+	return fmt.Sprintf("%.16x", sha256.Sum256(data))
 }
 
 func deny(rule, format string, args ...any) plan.Finding {

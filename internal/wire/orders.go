@@ -29,9 +29,11 @@ type Orders struct {
 	// Founded is when the mailbox got its first orders. It tells a cluster from an
 	// earlier one of its name, whose state disk it may have been given.
 	Founded time.Time `json:"founded,omitzero"`
-	// Commit is the commit behind the latest write.
+	// Commit is the commit behind the latest write, and Digest that of the
+	// cluster's description in it.
 	Commit    string    `json:"commit,omitempty"`
 	Committed time.Time `json:"committed,omitzero"`
+	Digest    string    `json:"digest,omitempty"`
 	// Agents maps an architecture to the checksum of the agent to run.
 	Agents map[string]string `json:"agents"`
 
