@@ -1,0 +1,83 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/agent/simulated"
+	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/schema/plan"
+)
+
+// play runs a script on a cluster of two workers that is up, and then has it come to rest.
+func play(t *testing.T, script func(*world)) {
+	t.Helper()
+	simulate(t, 0, func(w *world) {
+		w.bringUp(newDesign(2))
+		script(w)
+		w.calm()
+	}).demandSafety(t)
+}
+
+func TestAHeadThatHangsDuringATerminationIsReset(t *testing.T) {
+	play(t, func(w *world) {
+		w.damage(w.check.byName("lab-head"), control.Defect{Kind: control.Hang})
+		w.edit("lab", func(d *design) { d.terminated = true })
+	})
+}
+
+func TestALostLeaseOutlastsItsCallsInFlight(t *testing.T) {
+	play(t, func(w *world) {
+		w.deleteByHand(w.check.byName("lab-gpu-001"))
+		w.run(20 * time.Second)
+		first := w.loop(0, nil, steadily)
+		w.runUntil(time.Minute, first.holds)
+		// Its second look is slow and its renewals fail, so its lease ends while its
+		// call to make the machine is on its way.
+		w.weather = weather{
+			{until: time.Now().Add(time.Minute), party: first.name, call: "POST /upload", oneIn: 1, harm: throttled},
+			{until: time.Now().Add(time.Minute), party: first.name, call: "aggregated/operations", oneIn: 1, harm: slow, delay: 20 * time.Second},
+			{until: time.Now().Add(time.Minute), party: first.name, call: "bulkInsert", oneIn: 1, harm: slow, delay: 24 * time.Second},
+		}
+		w.run(28 * time.Second)
+		w.loop(1, nil, func(plan.Round) time.Duration { return time.Second })
+		w.run(time.Minute)
+	})
+}
+
+// passes has a loop with the second store make so many passes toward a commit.
+func (w *world) passes(stale *commit, n int) {
+	w.runUntil(time.Hour, w.loop(1, stale, func(plan.Round) time.Duration {
+		n--
+		return time.Duration(min(n, 1)) * 15 * time.Second
+	}).dead)
+}
+
+func TestAnOldCommitDoesNotUndoAScaleInThatWaitsForJobs(t *testing.T) {
+	play(t, func(w *world) {
+		occupy(w)
+		resize(w, 1)
+		w.passes(w.tip(), 2)
+		w.must(store.DeleteAll(t.Context(), w.stores[1], ""))
+		w.passes(w.commits[0], 2)
+	})
+}
+
+func TestAnOldCommitIsHeldToTheOrdersAsWellAsToTheRecord(t *testing.T) {
+	play(t, func(w *world) {
+		w.edit("lab", func(*design) {})
+		w.passes(w.tip(), 1)
+		w.edit("lab", func(d *design) { d.users = 1 })
+		w.settle()
+		w.passes(w.commits[0], 1)
+	})
+}
+
+// The person at the end cancels waiting jobs only if the plan says that it waits for jobs.
+func TestAWaitingInteractiveJobIsNamedAsWhatKeepsTheLoginNode(t *testing.T) {
+	play(t, func(w *world) {
+		w.queue("lab", simulated.Submission{Nodes: 3, From: "lab-login-001"})
+		w.edit("lab", func(d *design) { d.loginDisk = 60 })
+	})
+}
