@@ -13,9 +13,10 @@ import (
 // planResources plans what lives in the cloud, apart from the machines.
 func (p *planner) planResources() {
 	wanted := map[identity]bool{}
-	// An ending cluster's head needs all that it had, and the end itself a mailbox.
+	// An ending cluster's head needs all that it had, and the end itself a mailbox,
+	// even if only kept volumes are left, as after the revert of a deletion.
 	intact := !p.ending || p.attended()
-	releasing := !p.released()
+	releasing := !p.released() || p.ledger.Phase != ""
 	for _, desired := range p.Desired {
 		actual := p.actual[identify(desired.Ref)]
 		if desired.Kind == plan.Machine || p.ending && actual != nil && !Outlasts(*actual) {
