@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -142,8 +143,9 @@ func (r *run) readMailbox(ctx context.Context, v *view) error {
 	v.mailbox = mailbox
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
-		v.orders, v.ordersVersion, err = read[wire.Orders](ctx, mailbox, wire.OrdersKey)
-		if err == nil {
+		var object objects.Object
+		if v.orders, object, err = read[wire.Orders](ctx, mailbox, wire.OrdersKey); err == nil {
+			v.ordersVersion = object.Version
 			v.ledger, err = planner.ReadLedger(v.orders)
 		}
 		return err
@@ -153,10 +155,7 @@ func (r *run) readMailbox(ctx context.Context, v *view) error {
 		return err
 	})
 	reads.Go(func() (err error) {
-		// Only a head can mend its report, and bringing one back must not need it.
-		if v.report, _, err = read[wire.Report](ctx, mailbox, wire.ReportKey); errors.Is(err, errDamaged) {
-			return nil
-		}
+		v.report, err = readReport(ctx, mailbox)
 		return err
 	})
 	reads.Go(func() (err error) {
@@ -166,23 +165,38 @@ func (r *run) readMailbox(ctx context.Context, v *view) error {
 	return reads.Wait()
 }
 
+// clockSlack is how far a head's clock may be ahead of the mailbox's.
+const clockSlack = time.Minute
+
+func readReport(ctx context.Context, mailbox objects.Store) (*wire.Report, error) {
+	report, object, err := read[wire.Report](ctx, mailbox, wire.ReportKey)
+	if errors.Is(err, errDamaged) {
+		return nil, nil // Only a head can mend its report, and bringing one back must not need it.
+	}
+	// A fast clock would keep a report current for long after its head fell silent.
+	if latest := object.Updated.Add(clockSlack).UTC(); report != nil && !object.Updated.IsZero() && report.Time.After(latest) {
+		report.Time = latest
+	}
+	return report, err
+}
+
 var errDamaged = errors.New("is damaged")
 
 // read returns nil for a document that is not there.
-func read[T any](ctx context.Context, mailbox objects.Store, key string) (*T, objects.Version, error) {
+func read[T any](ctx context.Context, mailbox objects.Store, key string) (*T, objects.Object, error) {
 	object, err := mailbox.Get(ctx, key)
 	if errors.Is(err, objects.ErrNotFound) {
-		return nil, objects.Absent, nil
+		return nil, objects.Object{}, nil
 	} else if err != nil {
-		return nil, objects.Absent, err
+		return nil, objects.Object{}, err
 	}
 	doc, err := wire.Decode[T](object.Data, wire.Version)
 	if errors.Is(err, wire.ErrNewer) {
-		return nil, objects.Absent, fmt.Errorf("read %s in the mailbox: %w", key, err)
+		return nil, objects.Object{}, fmt.Errorf("read %s in the mailbox: %w", key, err)
 	} else if err != nil {
-		return nil, objects.Absent, fmt.Errorf("%s in the mailbox %w (%w); delete it, and apply will write it again", key, errDamaged, err)
+		return nil, objects.Object{}, fmt.Errorf("%s in the mailbox %w (%w); delete it, and apply will write it again", key, errDamaged, err)
 	}
-	return &doc, object.Version, nil
+	return &doc, object, nil
 }
 
 // each calls work for every item, several at a time.
