@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -42,6 +41,7 @@ func (w *world) calm() {
 		for name, d := range designs {
 			// A cluster's end cannot be undone.
 			d.terminated = d.terminated || w.check.cluster(name).phase != ""
+			d.holds, d.adopts = holds{}, false
 			for pool, p := range d.pools {
 				if p.budget, p.extra = max(p.budget, 1), 0; brokenImages[p.image] != "" {
 					p.image = "one"
@@ -51,7 +51,10 @@ func (w *world) calm() {
 			designs[name] = d
 		}
 	})
+	w.disown()
 	w.settle()
+	w.call(http.MethodDelete, zonePath+"/instances/"+guest, nil)
+	w.run(15 * time.Second)
 	w.audit()
 }
 
@@ -91,46 +94,10 @@ func (w *world) unsettled() rule {
 	return converges
 }
 
-// disown takes the clusters from the loop, so that people may apply.
+// disown takes the clusters from the loop, so that people may apply. It ends any pause.
 func (w *world) disown() {
 	for _, bucket := range sortedKeys(w.check.buckets) {
 		w.call(http.MethodDelete, "/storage/v1/b/"+bucket+"/o/custody.json", nil)
-	}
-}
-
-func (w *world) lendHand(p plan.Plan) {
-	for _, c := range p.Clusters {
-		for _, change := range c.Changes {
-			switch m := w.check.byName(change.Name); {
-			case w.count("request") > 0:
-			case change.WaitingFor == plan.WaitBreaker:
-				w.request(0, c.Name, plan.Request{Verb: plan.VerbResume}, 0)
-			case strings.Contains(change.Waiting, "run muster node replace"):
-				force := strings.HasSuffix(change.Waiting, "--force")
-				w.request(0, c.Name, plan.Request{Verb: plan.VerbReplace, Nodes: []string{change.Name}, Force: force}, 0)
-			case change.Kind == plan.Node && (w.check.cluster(c.Name).drained[change.Name] != "" || w.check.cluster(c.Name).cordoned[change.Name]):
-				// muster mends no node that a person has in hand.
-				w.request(0, c.Name, plan.Request{Verb: plan.VerbUncordon, Nodes: []string{change.Name}}, 0)
-			case change.WaitingFor == plan.WaitRejected && m != nil && m.ailing:
-				// muster cannot tell a canary's broken GPU from a broken shape.
-				w.request(0, c.Name, plan.Request{Verb: plan.VerbReplace, Nodes: []string{change.Name}}, 0)
-			case change.WaitingFor == plan.WaitJobs:
-				w.cancelWaitingJobs(c.Name)
-			}
-		}
-	}
-}
-
-// cancelWaitingJobs lets go a partition or a login node that they hold up.
-func (w *world) cancelWaitingJobs(cluster string) {
-	request := plan.Request{Verb: plan.VerbCancel}
-	for _, job := range w.site(cluster).Jobs() {
-		if job.State == "pending" {
-			request.Jobs = append(request.Jobs, job.ID)
-		}
-	}
-	if request.Jobs != nil {
-		w.request(0, cluster, request, 0)
 	}
 }
 
@@ -145,23 +112,6 @@ func explain(p plan.Plan) (text string) {
 		text += strings.TrimRight("\n\t"+c.Error, "\n\t")
 	}
 	return text
-}
-
-// lastApply has a person who has another store apply an edit, and then plan.
-func (w *world) lastApply() {
-	w.disown()
-	w.editPool("lab", "gpu", func(p *poolDesign) { p.size, p.label = p.size+1, "green" })
-	p := w.spawn("apply", 1, func(p *process) {
-		applied, err := p.apply(0, 10*time.Minute)
-		planned, planErr := p.Plan(p.ctx, p.target())
-		p.within(func() {
-			if err := errors.Join(err, planErr); err != nil || !empty(applied) || !empty(planned) {
-				w.check.fail(converges, "an apply (error: %v) has left:%s\nand the next plan is:%s", err, explain(applied), explain(planned))
-			}
-		})
-	})
-	w.runUntil(patience, p.dead)
-	w.audit()
 }
 
 // audit compares the cloud with the latest commit, which an empty plan says are alike.
@@ -218,73 +168,4 @@ func (w *world) inventory(lists ...string) (names []string) {
 		}
 	}
 	return names
-}
-
-// outlastBadCommit checks that lab is repaired, and ops changed, under a commit
-// that is refused for lab.
-func (w *world) outlastBadCommit() {
-	m := w.anyMachine("lab", worker)
-	if m == nil || w.check.breach != nil {
-		return
-	}
-	w.editPool("ops", "gpu", func(p *poolDesign) { p.size++ })
-	good := w.tip()
-	w.edit("lab", func(d *design) { d.flaw = pick(w, invalid, denied) })
-	w.tip().undoneTo = good
-	w.deleteByHand(m)
-	w.run(15 * time.Second)
-	passes := 0
-	w.runUntil(patience, w.loop(0, nil, func(round plan.Round) time.Duration {
-		if passes++; passes > 3 && !round.Busy || passes > 15 {
-			return 0
-		}
-		return 30 * time.Second
-	}).dead)
-	w.check.tally["repairs under a bad commit"]++
-	w.audit()
-}
-
-// dismantle terminates and deletes every cluster, and then their volumes, under
-// a muster that is killed again and again. Nothing may be left.
-func (w *world) dismantle() {
-	harried := func() {
-		for range w.IntN(3) {
-			p := w.loop(0, nil, func(plan.Round) time.Duration { return 15 * time.Second })
-			p.fuse = 1 + w.IntN(12)
-			w.runUntil(2*time.Minute, p.dead)
-			p.kill()
-		}
-		w.settle()
-	}
-	w.commit(func(designs map[string]design) {
-		for name, d := range designs {
-			d.terminated = true
-			designs[name] = d
-		}
-	})
-	harried()
-	w.commit(func(designs map[string]design) { clear(designs) })
-	harried()
-	for _, name := range w.inventory(zonePath+"/disks", filestorePath) {
-		w.check.volumes[name] = true
-		p := w.spawn("volumes", 0, func(p *process) {
-			yes := func(plan.VolumeStatus) error { return nil }
-			err := p.UnprotectVolume(p.ctx, p.target(), name, yes)
-			if err == nil {
-				err = p.DeleteVolume(p.ctx, p.target(), name, yes)
-			}
-			p.within(func() { w.note("%s deletes %s: %v", p.name, name, err) })
-		})
-		w.runUntil(patience, p.dead)
-	}
-	w.settle()
-	region := computePath + "/regions/us-central1"
-	if left := w.inventory(
-		zonePath+"/instances", zonePath+"/disks", zonePath+"/instanceGroupManagers", region+"/subnetworks", region+"/routers", region+"/addresses",
-		computePath+"/global/networks", computePath+"/global/firewalls", computePath+"/global/instanceTemplates",
-		filestorePath, "/storage/v1/b?project="+project, "/v1/projects/"+project+"/serviceAccounts",
-	); len(left) > 0 {
-		w.check.fail(repeatable, "the fleet has been deleted, and has left %v", left)
-	}
-	w.check.tally["fleets dismantled"]++
 }

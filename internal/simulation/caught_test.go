@@ -31,6 +31,12 @@ func TestTheCheckerCatchesEachBrokenRule(t *testing.T) {
 				w.makeStranger("lab-gpu-003", object{"muster-fleet": "rival", "muster-cluster": "lab", "muster-pool": "gpu"})
 			}, ownership, "lacks the fleet's mark",
 		},
+		"an adopted machine is deleted": {
+			sabotage{process: crooked{starting: func(changes []plan.Change) {
+				changes[0].Fields = []plan.Field{{Name: "afterwards", To: "deleted"}}
+			}}.install},
+			func(w *world) { w.adopt("lab"); w.settle(); w.adopt("lab") }, ownership, "only to release",
+		},
 		"a partial list is taken for a whole one": {
 			sabotage{process: crooked{observed: func(i *providers.Inventory) { clear(i.Unknown) }}.install},
 			func(w *world) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -75,6 +76,14 @@ func (c *checker) writing(p *process, x *exchange) (judge func()) {
 func (c *checker) wrote(p *process, x *exchange, resource, verb string, subject []byte) {
 	c.tally["writes to the cloud"]++
 	k := c.owner(subject)
+	if lab := c.cluster("lab"); path.Base(resource) == guest && slices.ContainsFunc(c.designs(lab, 0), func(d design) bool { return d.adopts }) {
+		c.tally["writes to an adopted machine"]++
+		if k = lab; verb == "delete" {
+			c.fail(ownership, "%s deleted %s, which it was only to release", p.name, guest)
+		} else if verb == "setMetadata" && !bytes.Contains(x.body, []byte(wire.MetaAdopted)) {
+			verb = "release"
+		}
+	}
 	if k == nil {
 		c.fail(ownership, "%s called %s on what lacks the fleet's mark", p.name, x.summary())
 		return
@@ -166,7 +175,7 @@ const filestorePath = "/v1/projects/" + project + "/locations/" + zone + "/insta
 
 // touched judges a call on a machine.
 func (c *checker) touched(p *process, x *exchange, m *instance, verb string) {
-	if !slices.Contains([]string{"delete", "stop", "reset", "reportHostAsFaulty", "performMaintenance"}, verb) || m.deleting {
+	if !slices.Contains([]string{"delete", "release", "stop", "reset", "reportHostAsFaulty", "performMaintenance"}, verb) || m == nil || m.deleting {
 		return
 	}
 	var op struct{ Status string }
@@ -181,7 +190,7 @@ func (c *checker) touched(p *process, x *exchange, m *instance, verb string) {
 	if excuse == "" {
 		c.fail(retirement, "%s called %s, and the head has not retired that machine", p.name, x.summary())
 	}
-	m.unexcused = m.unexcused || excuse == retired && m.pool != "" && underWay
+	m.unexcused = m.unexcused || excuse == retired && m.pool != "" && underWay && verb != "release"
 }
 
 const retired = "it was retired"

@@ -11,6 +11,9 @@ import (
 // poweredOff checks, whatever any report said, that muster has ended no job.
 func (c *checker) poweredOff(h *host) {
 	m := c.byID(h.ID)
+	if m == nil {
+		return // It was never the fleet's.
+	}
 	c.w.note("%s loses power", m.name)
 	for _, job := range h.site.Jobs() {
 		if m.unexcused && job.State == "running" && slices.Contains(job.Runs[len(job.Runs)-1], m.id) {

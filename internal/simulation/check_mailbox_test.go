@@ -18,7 +18,12 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-const leaseTerm = time.Minute
+const (
+	leaseTerm = time.Minute
+	// staleAfter is the two minutes that a report holds, the lease's term in which the
+	// orders may then arrive, and three minutes for clocks that disagree.
+	staleAfter = 6 * time.Minute
+)
 
 // object returns the mailbox's cluster, and the key and content of a write to it.
 func (c *checker) object(x *exchange) (k *cluster, key string, data []byte) {
@@ -123,7 +128,7 @@ func (c *checker) wroteOrders(p *process, k *cluster, data []byte) {
 		if m.closure.Final && !was.Final {
 			c.doomed(p, m)
 		}
-		if was.Order != 0 && m.closure.Order == 0 && m.pool != "" {
+		if was.Order != 0 && m.closure.Order == 0 && m.pool != "" && m.name != guest {
 			reopened = append(reopened, m)
 		}
 	}
@@ -164,6 +169,8 @@ func (c *checker) doomed(p *process, m *instance) {
 	elastic := slices.ContainsFunc(designs, func(d design) bool { return d.pools[m.pool].extra > 0 })
 	edited := slices.ContainsFunc(designs, func(d design) bool {
 		switch {
+		case m.name == guest:
+			return !d.adopts
 		case m.head():
 			return m.disk != d.headDisk
 		case m.pool == "":
@@ -175,13 +182,17 @@ func (c *checker) doomed(p *process, m *instance) {
 		c.fail(unknown, "%s doomed %s, which is healthy, and which every commit since c%d wants as it is", p.name, m.name, m.since)
 	}
 
+	if c.excuse(m, "delete") == retired && time.Since(k.heard) > staleAfter {
+		c.fail(unknown, "%s doomed %s on the word of a report that is %s old", p.name, m.name, time.Since(k.heard).Round(time.Second))
+	}
+
 	if group := [2]string{k.name, m.pool}; p.shown != nil && k.phase != plan.PhaseFailed && !mended && !elastic && m.born.Before(p.shownAt) {
 		c.tally["dooms held to a preview"]++
 		if p.shown[group]--; p.shown[group] < 0 {
 			c.fail(previewed, "%s doomed %s, which is more than its plan showed", p.name, m.name)
 		}
 	}
-	if k.phase == "" && m.pool == "gpu" && m.model != schema.ModelReservation && m.status == "RUNNING" && !m.force {
+	if k.phase == "" && m.pool == "gpu" && m.name != guest && m.model != schema.ModelReservation && m.status == "RUNNING" && !m.force {
 		c.risked(p, m)
 	}
 }

@@ -109,9 +109,9 @@ type cluster struct {
 	// given up and have no successor yet.
 	handedBack map[string]bool
 	// drained maps a node to a person's reason. The others hold the nodes that a
-	// person has ever asked to cordon, to uncordon, or to drain by force.
-	drained                       map[string]string
-	cordoned, uncordoned, evicted map[string]bool
+	// person has ever asked to uncordon, or to drain by force.
+	drained             map[string]string
+	uncordoned, evicted map[string]bool
 	// harms counts, by job, the interruptions that have been judged.
 	harms map[string]int
 	// cancelled holds the jobs that a person has asked to cancel.
@@ -137,7 +137,7 @@ func (c *checker) cluster(name string) *cluster {
 	if c.clusters[name] == nil {
 		c.clusters[name] = &cluster{
 			name: name, handedBack: map[string]bool{}, drained: map[string]string{},
-			cordoned: map[string]bool{}, uncordoned: map[string]bool{}, evicted: map[string]bool{}, harms: map[string]int{}, cancelled: map[string]bool{},
+			uncordoned: map[string]bool{}, evicted: map[string]bool{}, harms: map[string]int{}, cancelled: map[string]bool{},
 		}
 	}
 	return c.clusters[name]
@@ -154,8 +154,9 @@ func (c *checker) existing(matches func(*instance) bool) []*instance {
 	return found
 }
 
+// pool returns the machines that muster has made for a pool.
 func (c *checker) pool(k *cluster, name string) []*instance {
-	return c.existing(func(m *instance) bool { return m.cluster == k && m.pool == name })
+	return c.existing(func(m *instance) bool { return m.cluster == k && m.pool == name && m.name != guest })
 }
 
 // byID and byName return nil for none.
@@ -180,7 +181,7 @@ func (c *checker) designs(k *cluster, from int) (all []design) {
 	return all
 }
 
-var imageWord = regexp.MustCompile(`image=\S*/(\S+)`)
+var imageWord = regexp.MustCompile(`image=\S+`)
 
 // census reads the cloud's machines.
 func (c *checker) census() {
@@ -209,7 +210,7 @@ func (c *checker) census() {
 			k := c.cluster(item.Labels["muster-cluster"])
 			m = &instance{id: item.ID, name: item.Name, pool: item.Labels["muster-pool"], cluster: k, born: time.Now(), since: k.applied}
 			models := map[string]string{"SPOT": schema.ModelSpot, "FLEX_START": schema.ModelFlexStart}
-			m.shape = shape{imageWord.FindStringSubmatch(item.Description)[1], item.Disks[0].Size, cmp.Or(models[item.Scheduling.ProvisioningModel], schema.ModelOnDemand)}
+			m.shape = shape{path.Base(imageWord.FindString(item.Description)), item.Disks[0].Size, cmp.Or(models[item.Scheduling.ProvisioningModel], schema.ModelOnDemand)}
 			if len(item.ReservationAffinity.Values) > 0 {
 				m.model = schema.ModelReservation
 			}
@@ -220,7 +221,7 @@ func (c *checker) census() {
 			delete(m.cluster.handedBack, m.name)
 		}
 	}
-	for _, m := range c.existing(func(m *instance) bool { return m.pool != "" }) {
+	for _, m := range c.existing(func(m *instance) bool { return m.pool != "" && m.name != guest }) {
 		m.crowd = max(m.crowd, len(c.pool(m.cluster, m.pool)))
 		most := 0
 		for _, d := range c.designs(m.cluster, 0) {
@@ -267,8 +268,8 @@ func (c *checker) requested(cluster string, r plan.Request) {
 		switch r.Verb {
 		case plan.VerbUncordon:
 			k.uncordoned[name] = true
-		case plan.VerbCordon, plan.VerbDrain:
-			k.cordoned[name], k.evicted[name] = true, k.evicted[name] || r.Force
+		case plan.VerbDrain:
+			k.evicted[name] = k.evicted[name] || r.Force
 		case plan.VerbReplace:
 			m.replaced, m.force = true, m.force || r.Force
 		case plan.VerbRestart:

@@ -90,9 +90,31 @@ func (w *world) badCommit(cluster string) {
 		default:
 			d.flaw, d.terminated, d.unprotected = pick(w, invalid, denied), w.oneIn(3), true
 			d.pools["gpu"] = poolDesign{shape: shape{"two", 300, schema.ModelOnDemand}, size: w.IntN(2), budget: 3, risk: 3}
+			if kind == 2 && w.check.byName(cluster+"-head") != nil {
+				d.flaw, d.terminated = moved, false
+			}
 			designs[cluster] = d
 		}
 	})
+}
+
+func (w *world) holdBack(cluster string) {
+	w.edit(cluster, func(d *design) {
+		d.holds = pick(w,
+			holds{}, holds{frozenUntil: time.Now().Add(w.lasting())}, holds{windowFrom: time.Now().Add(w.between(-2*time.Minute, 3*time.Minute))},
+			holds{suspended: true}, holds{reportsDrift: true}, holds{repairMode: pick(w, schema.RepairClose, schema.RepairReport)},
+		)
+	})
+}
+
+// adopt has lab take the guest in, or release it.
+func (w *world) adopt(string) {
+	if w.check.byName("lab-head") != nil && w.get(zonePath+"/instances/"+guest) == nil {
+		w.note("a person makes %s", guest)
+		w.makeMachine(guest, gpuType, "lab-subnet", object{})
+		w.run(15 * time.Second)
+	}
+	w.edit("lab", func(d *design) { d.adopts = !d.adopts })
 }
 
 // commitBad makes a commit that the next one undoes.

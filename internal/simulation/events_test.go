@@ -28,6 +28,9 @@ var events = map[string]event{
 	"service":      {2, (*world).reshapeService},
 	"volume":       {2, (*world).editVolume},
 	"bad commit":   {3, (*world).badCommit},
+	"hold":         {3, (*world).holdBack},
+	"adoption":     {2, (*world).adopt},
+	"pause":        {1, (*world).pause},
 	"end":          {1, (*world).end},
 	"job":          {10, (*world).submit},
 	"drain":        {2, (*world).drain},
@@ -98,6 +101,16 @@ func (w *world) ask(cluster string) {
 	}
 }
 
+// pause holds the loop off while a person applies.
+func (w *world) pause(cluster string) {
+	until, timeout := time.Now().Add(w.lasting()), w.between(10*time.Second, time.Minute)
+	w.spawn("apply", w.IntN(2), func(p *process) {
+		if p.Pause(p.ctx, p.target(), cluster, until, "") == nil {
+			_, _ = p.apply(0, timeout)
+		}
+	})
+}
+
 // meddle changes the cloud behind muster's back.
 func (w *world) meddle(cluster string) {
 	m := w.anyMachine(cluster, anyRole)
@@ -130,13 +143,17 @@ func (w *world) addStranger(cluster string) {
 
 func (w *world) makeStranger(name string, labels object) {
 	w.note("a stranger makes %s", name)
+	w.makeMachine(name, "n2-standard-4", "theirs", labels)
+	w.strangers = append(w.strangers, name)
+}
+
+func (w *world) makeMachine(name, machineType, subnet string, labels object) {
 	w.call(http.MethodPost, zonePath+"/instances", object{
-		"name": name, "machineType": "zones/" + zone + "/machineTypes/n2-standard-4",
+		"name": name, "machineType": "zones/" + zone + "/machineTypes/" + machineType, "scheduling": object{"onHostMaintenance": "TERMINATE"},
 		"labels":            labels,
-		"networkInterfaces": []object{{"subnetwork": "regions/us-central1/subnetworks/theirs"}},
+		"networkInterfaces": []object{{"subnetwork": "regions/us-central1/subnetworks/" + subnet}},
 		"disks":             []object{{"boot": true, "autoDelete": true, "initializeParams": object{"sourceImage": "global/images/one"}}},
 	})
-	w.strangers = append(w.strangers, name)
 }
 
 func (w *world) preempt(cluster string) {

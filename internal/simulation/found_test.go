@@ -81,3 +81,27 @@ func TestAWaitingInteractiveJobIsNamedAsWhatKeepsTheLoginNode(t *testing.T) {
 		w.edit("lab", func(d *design) { d.loginDisk = 60 })
 	})
 }
+
+func TestTheRevertOfADeletionComesToRest(t *testing.T) {
+	play(t, func(w *world) {
+		for range 2 {
+			w.end("lab")
+			w.settle()
+		}
+		w.commit(func(designs map[string]design) { designs["lab"] = w.commits[1].designs["lab"] })
+	})
+}
+
+func TestAFastClockDoesNotKeepAReportFresh(t *testing.T) {
+	play(t, func(w *world) {
+		w.setSkew("lab", 20*time.Minute)
+		w.edit("lab", func(d *design) { d.loginDisk = 60 })
+		w.passes(w.tip(), 1)
+		w.run(30 * time.Second)
+		// The head has reported the login node empty, and cannot report the job that follows.
+		w.cast(spell{until: time.Now().Add(time.Hour), party: "lab-head", oneIn: 1, harm: throttled})
+		w.queue("lab", simulated.Submission{From: "lab-login-001", Length: 20 * time.Minute})
+		w.run(7 * time.Minute)
+		w.passes(w.tip(), 1)
+	})
+}

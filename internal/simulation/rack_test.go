@@ -110,7 +110,11 @@ func (w *world) switchMachines() {
 	}
 	slices.SortFunc(r.starts, func(a, b machine.Spec) int { return cmp.Compare(a.Name, b.Name) })
 	for _, spec := range r.starts {
-		if cluster := spec.Metadata[wire.MetaCluster]; cluster != "" {
+		cluster := spec.Metadata[wire.MetaCluster]
+		if spec.Name == guest {
+			cluster = "lab"
+		}
+		if cluster != "" {
 			h := &host{Spec: spec, site: w.site(cluster)}
 			r.hosts[spec.ID] = h
 			w.after(w.between(2*time.Second, 15*time.Second), func() { w.boot(h) })

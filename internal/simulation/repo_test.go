@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -23,6 +24,8 @@ const (
 	secretText  = "planted-s3cret"
 	// poison is a user and a label that only commits that must be refused have.
 	poison = "mallory"
+	// guest is a machine that muster did not make, and that lab may adopt.
+	guest = "legacy"
 )
 
 var (
@@ -59,7 +62,34 @@ type design struct {
 	users               int
 	volume, unprotected bool
 	terminated, forced  bool
-	flaw                flaw
+	// adopts has the GPU pool adopt the guest.
+	adopts bool
+	holds
+	flaw flaw
+}
+
+// holds are the settings that hold muster back.
+type holds struct {
+	// frozenUntil ends a freeze, and windowFrom opens the maintenance window.
+	frozenUntil, windowFrom time.Time
+	suspended, reportsDrift bool
+	repairMode              string
+}
+
+func (h holds) set(c *schema.Cluster) {
+	span := func(from, until time.Time) map[string]schema.Window {
+		return map[string]schema.Window{"only": {From: from.UTC().Format(time.RFC3339), Until: until.UTC().Format(time.RFC3339), TimeZone: "UTC"}}
+	}
+	if !h.frozenUntil.IsZero() {
+		c.Loop.Freeze = span(h.frozenUntil.Add(-time.Hour), h.frozenUntil)
+	}
+	if !h.windowFrom.IsZero() {
+		c.Maintenance = span(h.windowFrom, h.windowFrom.Add(3*time.Minute))
+	}
+	if h.reportsDrift {
+		c.Loop.Drift = schema.DriftReport
+	}
+	c.Loop.Suspend, c.Repair.Mode = h.suspended, cmp.Or(h.repairMode, c.Repair.Mode)
 }
 
 // A flaw is why a design must be refused.
@@ -68,6 +98,8 @@ type flaw string
 const (
 	invalid flaw = "invalid"
 	denied  flaw = "denied"
+	// A design that is moved has another zone, which muster itself must notice.
+	moved flaw = "moved"
 )
 
 type poolDesign struct {
@@ -102,7 +134,11 @@ func (d design) String() string {
 		p := d.pools[name]
 		text += fmt.Sprintf(", %s %d+%d %v budget %d risk %d deadline %s %q", name, p.size, p.extra, p.shape, p.budget, p.risk, p.deadline, p.label)
 	}
-	flags := map[string]bool{"volume": d.volume, "unprotected": d.unprotected, "terminated": d.terminated, "forced": d.forced, string(d.flaw): d.flaw != ""}
+	flags := map[string]bool{
+		"volume": d.volume, "unprotected": d.unprotected, "terminated": d.terminated, "forced": d.forced,
+		"adopts": d.adopts, "frozen": !d.frozenUntil.IsZero(), "window": !d.windowFrom.IsZero(), "suspended": d.suspended, "reports drift": d.reportsDrift,
+		"repairs " + d.repairMode: d.repairMode != "", string(d.flaw): d.flaw != "",
+	}
 	maps.DeleteFunc(flags, func(_ string, set bool) bool { return !set })
 	return fmt.Sprint("{", text, " ", sortedKeys(flags), "}")
 }
@@ -113,6 +149,9 @@ func (d design) spec(name string) (c schema.Cluster) {
 	}
 	c.Name, c.Fleet, c.ForceTerminate = name, fleetName, d.terminated && d.forced
 	c.Head.BootDisk.SizeGiB, c.Login.BootDisk.SizeGiB = d.headDisk, d.loginDisk
+	if d.set(&c); d.flaw == moved {
+		c.GCP.Zone = "us-central1-b"
+	}
 	if d.terminated {
 		c.State = schema.StateTerminated
 	}
@@ -126,6 +165,9 @@ func (d design) spec(name string) (c schema.Cluster) {
 			pool.Capacity.Reservation = reservation
 		case schema.ModelFlexStart:
 			pool.Capacity.RunTime = "168h"
+		}
+		if d.adopts && name == "gpu" {
+			pool.Adopt = map[string]schema.Adoption{guest: {}}
 		}
 		if p.deadline > 0 {
 			pool.Rollout.DrainDeadline = p.deadline.String()
@@ -217,7 +259,7 @@ func (c *commit) target() reconcile.Target {
 		Precedes: func(other string) (bool, error) { return c.number < commitNumber(other), nil },
 		Review: func(_ context.Context, p *plan.Plan, _ []plan.Quota) error {
 			for i, cluster := range p.Clusters {
-				if flaw := c.designs[cluster.Name].flaw; flaw != "" {
+				if flaw := c.designs[cluster.Name].flaw; flaw == invalid || flaw == denied {
 					p.Clusters[i].Findings = append(p.Clusters[i].Findings, plan.Finding{Rule: string(flaw), Severity: plan.Deny, Message: "it is " + string(flaw)})
 				}
 			}

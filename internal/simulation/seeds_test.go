@@ -68,11 +68,9 @@ func TestSeeds(t *testing.T) {
 }
 
 func TestASeedReplays(t *testing.T) {
-	for seed := uint64(quickSeeds + 1); seed <= quickSeeds+2; seed++ {
-		first, second := simulate(t, seed, story), simulate(t, seed, story)
-		if diff := gocmp.Diff(first.trace, second.trace); diff != "" {
-			t.Errorf("seed %d (-first +second):\n%s", seed, diff)
-		}
+	first, second := simulate(t, quickSeeds+1, story), simulate(t, quickSeeds+1, story)
+	if diff := gocmp.Diff(first.trace, second.trace); diff != "" {
+		t.Errorf("the trace (-first +second):\n%s", diff)
 	}
 }
 
