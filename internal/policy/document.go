@@ -64,6 +64,16 @@ type fleet struct {
 	Limits schema.Limits `json:"limits"`
 	// Cost is what all clusters cost together.
 	Cost fleetCost `json:"cost"`
+	// Filestores holds each instance that a cluster makes or mounts, by PROJECT/NAME.
+	Filestores map[string]filestore `json:"filestores"`
+}
+
+type filestore struct {
+	// Tier is empty unless a cluster of the repo gives it.
+	Tier string `json:"tier"`
+	// Clients counts the machines of the running clusters that mount it, with
+	// every pool at its `maxSize`.
+	Clients int `json:"clients"`
 }
 
 type clusterCost struct {
@@ -119,7 +129,7 @@ func newDocuments(in Input) (*documents, error) {
 	}
 	var total fleetCost
 	d.costs, total = costs(in)
-	d.fleet = d.term(fleet{Name: in.Fleet.Name, Clusters: d.specs, Limits: in.Fleet.Limits, Cost: total})
+	d.fleet = d.term(fleet{Name: in.Fleet.Name, Clusters: d.specs, Limits: in.Fleet.Limits, Cost: total, Filestores: filestores(in.Fleet.Clusters)})
 	d.shared = map[string]*ast.Term{"fleet": d.fleet, "quotas": d.term(d.Quotas), "reservations": d.term(d.Reservations), "facts": d.term(d.Facts)}
 	return d, nil
 }

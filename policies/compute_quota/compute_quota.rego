@@ -63,18 +63,22 @@ _excesses contains {"path": path, "finding": lib.finding(
 	some path, amount in shares
 }
 
+_asked := [[object.get(change, "path", ""), change.uses] | some change in input.changes]
+
 # A pool's machines take alike, so that few entries stand for thousands of changes.
-_uses[[_path(change), use]] contains i if {
-	some i, change in input.changes
-	some use in change.uses
+# Each entry is made once: OPA compares every addition to an object with all before it.
+_alike[asked] := count([1 | some other in _asked; other == asked]) if some asked in {each | some each in _asked}
+
+_uses := [{"path": _path(path), "key": _key(use), "amount": use.amount * changes} |
+	some [path, uses], changes in _alike
+	some use in uses
 	use.service == "compute.googleapis.com"
-}
+]
 
 # The amounts of each quota, by the entry that asks.
 _takes[key][path] := amount if {
-	some [path, use], _ in _uses
-	key := _key(use)
-	amount := sum([(other.amount * count(changes)) | some [at, other], changes in _uses; at == path; _key(other) == key])
+	some [key, path] in {[use.key, use.path] | some use in _uses}
+	amount := sum([use.amount | some use in _uses; use.key == key; use.path == path])
 }
 
 _readable[_key(quota)] contains quota if {
@@ -85,8 +89,8 @@ _readable[_key(quota)] contains quota if {
 
 _key(entry) := {"project": entry.project, "region": entry.region, "id": entry.id}
 
-_path(change) := change.path if {
-	change.path != ""
+_path(path) := path if {
+	path != ""
 } else := "gcp"
 
 _field(path) := [path, "size"] if {

@@ -36,18 +36,13 @@ _crowded[key] := lib.finding(
 	some key, volume in lib.volumes
 	name := _instance(input.cluster, key)
 	_is_basic(volume, name)
-	clients := sum([_machines(cluster) |
-		some cluster in _neighbours
-		cluster.state != "terminated"
-		name in {_instance(cluster, other) | some other, _ in cluster.volumes}
-	])
+	clients := max([_machines(input.cluster), _shared(name).clients])
 	clients > 500
 }
 
-_neighbours contains cluster if {
-	some cluster in input.fleet.clusters
-	cluster.gcp.project == input.cluster.gcp.project
-}
+_shared(name) := shared if {
+	shared := input.fleet.filestores[concat("/", [input.cluster.gcp.project, name])]
+} else := {"tier": "", "clients": 0}
 
 _own(volume) := object.get(volume, "existing", "") == ""
 
@@ -55,10 +50,7 @@ _is_basic(volume, _) if startswith(volume.tier, "BASIC_")
 
 _is_basic(volume, name) if {
 	not lib.is_own(volume)
-	some cluster in _neighbours
-	some key, made in cluster.volumes
-	startswith(made.tier, "BASIC_")
-	_instance(cluster, key) == name
+	startswith(_shared(name).tier, "BASIC_")
 }
 
 _instance(cluster, key) := cluster.volumes[key].existing if {

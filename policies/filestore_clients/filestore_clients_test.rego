@@ -11,28 +11,37 @@ _cluster(name, size, volume) := example.cluster({}, {
 
 _basic := {"tier": "BASIC_SSD"}
 
-_fleet(clusters) := {"cluster": clusters[0], "fleet": {"clusters": {c.name: c | some c in clusters}}}
+_alone(cluster) := {"cluster": cluster}
+
+_guest(shared) := {"cluster": cluster, "fleet": {"filestores": {concat("/", [cluster.gcp.project, "lab-home"]): shared}}} if {
+	cluster := _cluster("guest", 247, {"existing": "lab-home"})
+}
 
 test_one_too_many_is_denied if {
-	found := rule.deny with input as _fleet([_cluster("lab", 499, _basic)])
+	found := rule.deny with input as _alone(_cluster("lab", 499, _basic))
 	example.paths(found) == {"volumes.home.tier"}
 	example.says(found, `501 machines`)
 }
 
 test_clusters_that_share_an_instance_are_summed if {
-	found := rule.deny with input as _fleet([_cluster("guest", 247, {"existing": "lab-home"}), _cluster("lab", 250, _basic)])
+	found := rule.deny with input as _guest({"tier": "BASIC_SSD", "clients": 501})
 	example.paths(found) == {"volumes.home.existing"}
 }
 
 test_adding_no_client_is_only_warned if {
-	given := _fleet([_cluster("lab", 499, _basic)])
+	given := _alone(_cluster("lab", 499, _basic))
 	count(rule.deny) == 0 with input as example.after(given, given)
 	count(rule.warn) == 1 with input as example.after(given, given)
 }
 
 test_the_limit_or_another_tier_is_allowed if {
-	every clusters in [[_cluster("lab", 498, _basic), _cluster("other", 498, _basic)], [_cluster("lab", 999, {"tier": "ZONAL"})]] {
-		count(rule.deny) == 0 with input as _fleet(clusters)
-		count(rule.warn) == 0 with input as _fleet(clusters)
+	every given in [
+		_alone(_cluster("lab", 498, _basic)),
+		_alone(_cluster("lab", 999, {"tier": "ZONAL"})),
+		_guest({"tier": "BASIC_SSD", "clients": 500}),
+		_guest({"tier": "ZONAL", "clients": 501}),
+	] {
+		count(rule.deny) == 0 with input as given
+		count(rule.warn) == 0 with input as given
 	}
 }
