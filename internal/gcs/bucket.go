@@ -29,6 +29,7 @@ var ErrNoBucket = errors.New("the bucket does not exist; make it, or correct its
 type Bucket struct {
 	api          *storage.Service
 	name, prefix string
+	presence     presence
 }
 
 // Open returns the store below prefix in a bucket, without calling it. The
@@ -55,10 +56,11 @@ func Service(ctx context.Context, client *http.Client, endpoint string) (*storag
 
 // Get implements objects.Store.
 func (b *Bucket) Get(ctx context.Context, key string) (objects.Object, error) {
+	proof := b.presence.begin()
 	resp, err := b.api.Objects.Get(b.name, b.prefix+key).Context(ctx).Download()
-	if hasStatus(err, http.StatusNotFound) {
+	if others := b.presence.end(err); hasStatus(err, http.StatusNotFound) {
 		// A missing bucket answers 404 too, and must not pass for an empty one.
-		if _, err = b.api.Objects.List(b.name).MaxResults(1).Fields("items/name").Context(ctx).Do(); err == nil {
+		if err = b.confirm(ctx, proof, others); err == nil {
 			err = objects.ErrNotFound
 		}
 		return objects.Object{}, b.wrap("read", key, err)
@@ -104,6 +106,7 @@ func (b *Bucket) Put(ctx context.Context, key string, data []byte, version objec
 // List implements objects.Store.
 func (b *Bucket) List(ctx context.Context, prefix string) ([]string, error) {
 	var keys []string
+	b.presence.begin()
 	err := b.api.Objects.List(b.name).Prefix(b.prefix+prefix).Fields("nextPageToken", "items/name").
 		Pages(ctx, func(page *storage.Objects) error {
 			for _, object := range page.Items {
@@ -111,6 +114,7 @@ func (b *Bucket) List(ctx context.Context, prefix string) ([]string, error) {
 			}
 			return nil
 		})
+	b.presence.end(err)
 	return keys, b.wrap("list", prefix, err)
 }
 

@@ -2,9 +2,14 @@ package gcs_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"google.golang.org/api/storage/v1"
 
@@ -59,6 +64,59 @@ func TestAMissingBucketIsNotAnEmptyOne(t *testing.T) {
 	if _, err := bucket.List(t.Context(), ""); err == nil {
 		t.Error("list succeeded")
 	}
+}
+
+func TestReadsAtOnceShareTheProofThatTheBucketExists(t *testing.T) {
+	for _, tc := range []struct {
+		name, bucket string
+		keys         []string
+		calls        int
+		want         error
+	}{
+		{"one is there", "records", []string{"a", "b", "there"}, 3, objects.ErrNotFound},
+		{"none is there", "records", []string{"a", "b", "c"}, 4, objects.ErrNotFound},
+		{"the bucket is missing", "misspelt", []string{"a", "b", "c"}, 6, gcs.ErrNoBucket},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var calls atomic.Int64
+				client := &http.Client{Transport: answering(func(w http.ResponseWriter, r *http.Request) {
+					time.Sleep(time.Duration(calls.Add(1)) * time.Millisecond)
+					switch r.URL.Path {
+					case "/storage/v1/b/records/o", "/storage/v1/b/records/o/there":
+						w.Header().Set("X-Goog-Generation", "1")
+						fmt.Fprint(w, "{}")
+					default:
+						http.NotFound(w, r)
+					}
+				})}
+				bucket, err := gcs.Open(t.Context(), client, "http://storage.invalid", tc.bucket, "")
+				if err != nil {
+					t.Fatal(err)
+				}
+				var reads sync.WaitGroup
+				for _, key := range tc.keys {
+					reads.Go(func() {
+						if _, err := bucket.Get(t.Context(), key); key != "there" && !errors.Is(err, tc.want) {
+							t.Errorf("%s: got %v, want %v", key, err, tc.want)
+						}
+					})
+				}
+				if reads.Wait(); int(calls.Load()) != tc.calls {
+					t.Errorf("made %d calls, want %d", calls.Load(), tc.calls)
+				}
+			})
+		})
+	}
+}
+
+// answering is a transport that needs no network.
+type answering http.HandlerFunc
+
+func (answer answering) RoundTrip(req *http.Request) (*http.Response, error) {
+	reply := httptest.NewRecorder()
+	answer(reply, req)
+	return reply.Result(), nil
 }
 
 func TestAWriteWhoseReplyIsLostSucceeds(t *testing.T) {

@@ -23,7 +23,7 @@ const Version = 1
 
 const (
 	recordPrefix  = "records/"
-	parallelReads = 32
+	parallelReads = 64
 )
 
 // A Record is what is remembered of one cluster.

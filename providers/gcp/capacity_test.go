@@ -119,6 +119,22 @@ func TestFlexStartMachinesComeTogetherAndAgainWhenTheyExpire(t *testing.T) {
 	w.ok(providertest.Sweep(t.Context(), w.Provider, trimmed(c)))
 }
 
+func TestMachinesAreListedAfterARequestThatTheConfigHasDropped(t *testing.T) {
+	w := newWorld(t)
+	c := w.flexLab()
+	w.stock(0)
+	w.queue(c, 1, 2, 3)
+	c.Pools = nil
+	// The request is granted once the machines have been listed, and before it is read.
+	w.ok(w.control.Inject(t.Context(), control.Fault{Path: "/instanceTemplates", Latency: 300 * time.Millisecond, Times: 1}))
+	granted := make(chan error)
+	time.AfterFunc(150*time.Millisecond, func() { granted <- w.control.SetStock(t.Context(), "us-central1-a", "g2-standard-4", 3) })
+	seen := len(w.all(c, plan.Machine))
+	if w.ok(<-granted); seen != 3 {
+		t.Errorf("%d of 3 machines were seen, queued or running", seen)
+	}
+}
+
 func TestARequestThatEndedSaysWhyAndIsMadeAgain(t *testing.T) {
 	w := newWorld(t)
 	c := w.flexLab()

@@ -123,7 +123,7 @@ func (s *survey) computeQuotaKeys() []plan.QuotaKey {
 }
 
 // readComputeQuotas takes limit and usage from Compute where it has a metric.
-// For the newer GPUs it has none, so their usage is counted from the machines.
+// For the newer GPUs it has none, so their usage is left to countGPUs.
 func (s *survey) readComputeQuotas(ctx context.Context) {
 	s.computeQuotas = map[plan.QuotaKey]plan.Quota{}
 	places := s.regions()
@@ -143,19 +143,22 @@ func (s *survey) readComputeQuotas(ctx context.Context) {
 	}
 
 	// A preemptible limit of zero, read in the first round, calls for the standard one.
-	var counted []plan.QuotaKey
 	for range 2 {
 		keys := slices.DeleteFunc(s.computeQuotaKeys(), func(key plan.QuotaKey) bool {
-			return s.computeQuotas[key].Known || slices.Contains(counted, key) || !strings.Contains(key.ID, "GPU")
+			return s.computeQuotas[key].Known || slices.Contains(s.counted, key) || !strings.Contains(key.ID, "GPU")
 		})
 		for key, limit := range s.readLimits(ctx, keys) {
 			s.computeQuotas[key] = plan.Quota{Known: true, Limit: limit}
 		}
-		counted = append(counted, keys...)
+		s.counted = append(s.counted, keys...)
 	}
+}
+
+// countGPUs fills in the usage that Compute does not give, once the machines are listed.
+func (s *survey) countGPUs() {
 	for shape, count := range s.holding {
 		for _, use := range s.gpuUses(schema.GCP{Zone: shape.zone}.Region(), s.typeNamed(shape.machineType), shape.model) {
-			if quota := s.computeQuotas[use.QuotaKey]; slices.Contains(counted, use.QuotaKey) {
+			if quota := s.computeQuotas[use.QuotaKey]; slices.Contains(s.counted, use.QuotaKey) {
 				quota.Used += count * use.Amount
 				s.computeQuotas[use.QuotaKey] = quota
 			}

@@ -145,7 +145,16 @@ func (s *survey) listMachines(ctx context.Context) error {
 		"reservationAffinity,confidentialInstanceConfig,creationTimestamp,guestAccelerators(acceleratorCount),serviceAccounts(email),resourcePolicies," +
 		"resourceStatus(physicalHostTopology,upcomingMaintenance,scheduling,reservationConsumptionInfo)"
 	it := s.instances.AggregatedList(maskedAggregate(ctx, "instances", fields), &computepb.AggregatedListInstancesRequest{Project: s.project})
-	return pages(s, it.InternalFetch, &it.Response, func(scope compute.InstancesScopedListPair) {
+	fetch := func(size int, token string) (scopes []compute.InstancesScopedListPair, next string, err error) {
+		page := func() { scopes, next, err = it.InternalFetch(size, token) }
+		if token == "" {
+			s.afterQueues(ctx, page)
+		} else {
+			page()
+		}
+		return scopes, next, err
+	}
+	return pages(s, fetch, &it.Response, func(scope compute.InstancesScopedListPair) {
 		for _, instance := range scope.Value.GetInstances() {
 			ref := s.ref(plan.Machine, instance.GetZone(), instance.GetName())
 			s.countMachine(instance)

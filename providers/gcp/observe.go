@@ -123,11 +123,11 @@ func (s *survey) run(ctx context.Context) {
 		matters func(site) bool
 	}{
 		{"machines", func(ctx context.Context) error {
-			// Requests come first, so that one that has been granted has its machines in the list.
-			if err := s.listQueues(ctx); err != nil {
-				s.fail(fmt.Errorf("list the instance templates and groups of project %s: %w", s.project, explain(err)), all)
+			if err := s.listMachines(ctx); err != nil {
+				return err
 			}
-			return s.listMachines(ctx)
+			s.readOfferings(ctx)
+			return nil
 		}, all},
 		{"disks", s.listDisks, all},
 		{"networks", s.listNetworks, all},
@@ -147,6 +147,10 @@ func (s *survey) run(ctx context.Context) {
 		})
 	}
 	lists.Go(func() { s.readBuckets(ctx) })
+	lists.Go(func() {
+		s.readComputeQuotas(ctx)
+		s.readCommitments(ctx)
+	})
 	lists.Go(func() { s.readHostSubnets(ctx) })
 	lists.Wait()
 	s.joinVolumes(ctx)

@@ -10,6 +10,7 @@ import (
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"github.com/googleapis/gax-go/v2/callctx"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -25,19 +26,17 @@ type preflightSurvey struct {
 	// aloof holds a machine of each CLUSTER/POOL that can use no reservation.
 	aloof         map[string]string
 	computeQuotas map[plan.QuotaKey]plan.Quota
-	facts         plan.Facts
+	// counted lists the quotas of which only the limit could be read.
+	counted []plan.QuotaKey
+	facts   plan.Facts
 }
 
 type machineShape struct{ zone, machineType, model string }
 
 // readPreflight follows the lists, so that it asks only what they leave open.
 func (s *survey) readPreflight(ctx context.Context) {
-	var reads sync.WaitGroup
-	reads.Go(func() { s.readOfferings(ctx) })
-	reads.Go(func() { s.readDiskAges(ctx) })
-	s.readComputeQuotas(ctx)
-	s.readCommitments(ctx)
-	reads.Wait()
+	s.readDiskAges(ctx)
+	s.countGPUs()
 	for _, resources := range s.owned {
 		for i, r := range resources {
 			resources[i].Uses = append(resources[i].Uses, s.computeUses(r, s.typeNamed(r.Fields["machineType"]))...)
@@ -99,22 +98,32 @@ func onlyFields(ctx context.Context, fields string) context.Context {
 	return callctx.SetHeaders(ctx, callctx.XGoogFieldMaskHeader, fields)
 }
 
+// readOfferings follows the list of machines, and asks about the types that it lacks.
 func (s *survey) readOfferings(ctx context.Context) {
-	asked := map[machineShape]bool{}
+	var shapes []machineShape
 	for _, c := range s.sites {
 		for _, name := range slices.Sorted(maps.Keys(c.MachineTypes)) {
 			shape := machineShape{zone: c.GCP.Zone, machineType: name}
-			if asked[shape] || !s.worthChecking(c) {
-				continue
+			if !slices.Contains(shapes, shape) && s.worthChecking(c) {
+				shapes = append(shapes, shape)
 			}
-			asked[shape] = true
-			var err error
-			if !s.present[shape] {
-				err = s.findMachineType(ctx, shape)
-			}
-			if err == nil || hasStatus(err, http.StatusNotFound) {
-				s.facts.Offerings = append(s.facts.Offerings, plan.Offering{Project: s.project, Zone: shape.zone, MachineType: name, Offered: err == nil})
-			}
+		}
+	}
+	answers := make([]error, len(shapes))
+	var reads errgroup.Group
+	reads.SetLimit(parallelCalls)
+	for i, shape := range shapes {
+		if !s.present[shape] {
+			reads.Go(func() error {
+				answers[i] = s.findMachineType(ctx, shape)
+				return nil
+			})
+		}
+	}
+	_ = reads.Wait()
+	for i, shape := range shapes {
+		if err := answers[i]; err == nil || hasStatus(err, http.StatusNotFound) {
+			s.facts.Offerings = append(s.facts.Offerings, plan.Offering{Project: s.project, Zone: shape.zone, MachineType: shape.machineType, Offered: err == nil})
 		}
 	}
 }

@@ -3,8 +3,10 @@ package gcp
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"sync"
 
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
@@ -30,6 +32,25 @@ func (q *queue) waiting() bool {
 // spent reports whether the group can take no further request.
 func (q *queue) spent() bool {
 	return q.member != "" || q.waiting() || q.request.GetState() == "SUCCEEDED"
+}
+
+// afterQueues lists the queues and then calls read, so that a request that has
+// been granted has its machines in what is read. Most fleets have no queue, so
+// if the config asks for none it does both at once, and reads again if it finds one.
+func (s *survey) afterQueues(ctx context.Context, read func()) {
+	expected := slices.ContainsFunc(s.sites, func(c site) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(c.Pools)), func(p schema.Pool) bool { return p.Capacity.Model == schema.ModelFlexStart })
+	})
+	var early sync.WaitGroup
+	if !expected {
+		early.Go(read)
+	}
+	if err := s.listQueues(ctx); err != nil {
+		s.fail(fmt.Errorf("list the instance templates and groups of project %s: %w", s.project, explain(err)), func(site) bool { return true })
+	}
+	if early.Wait(); expected || len(s.queues) > 0 {
+		read()
+	}
 }
 
 // listQueues reads what Flex-start machines are asked for with. A group cannot
