@@ -97,17 +97,33 @@ func TestGcloudAgreesWithTheSandbox(t *testing.T) {
 	})
 }
 
+type openTofu struct{ program, plugins string }
+
+func findOpenTofu(t testing.TB) openTofu {
+	t.Helper()
+	return openTofu{
+		program: filepath.Join(condaPrefix(t, "opentofu", "1.11.5"), "bin", "tofu"),
+		plugins: filepath.Join(condaPrefix(t, "terraform-provider-google", "7.33.0"), "plugins"),
+	}
+}
+
+// prepare returns a copy of a module, and the environment to run it in.
+func (o openTofu) prepare(w *world, module string) (dir string, env []string) {
+	w.Helper()
+	dir = w.TempDir()
+	w.must(os.CopyFS(dir, os.DirFS(module)))
+	settings := filepath.Join(dir, "tofurc")
+	w.must(os.WriteFile(settings, fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror { path = %q }\n}\n", o.plugins), 0o600))
+	return dir, []string{"TF_CLI_CONFIG_FILE=" + settings, "TF_VAR_sandbox=" + w.url, "TF_CLI_ARGS=-no-color"}
+}
+
 func TestOpenTofuAgreesWithTheSandbox(t *testing.T) {
 	t.Parallel()
-	program := filepath.Join(condaPrefix(t, "opentofu", "1.11.5"), "bin", "tofu")
-	plugins := filepath.Join(condaPrefix(t, "terraform-provider-google", "7.33.0"), "plugins")
+	installed := findOpenTofu(t)
 	// The provider sleeps for ten seconds on each operation that it finds unfinished.
 	offline(t, sandbox.Options{Instant: true}, func(w *world) {
-		dir := t.TempDir()
-		w.must(os.CopyFS(dir, os.DirFS("testdata/tofu")))
-		settings := filepath.Join(dir, "tofurc")
-		w.must(os.WriteFile(settings, fmt.Appendf(nil, "provider_installation {\n  filesystem_mirror { path = %q }\n}\n", plugins), 0o600))
-		tofu := w.tool(program, dir, "TF_CLI_CONFIG_FILE="+settings, "TF_VAR_sandbox="+w.url, "TF_CLI_ARGS=-no-color")
+		dir, env := installed.prepare(w, "testdata/tofu")
+		tofu := w.tool(installed.program, dir, env...)
 
 		tofu("init")
 		tofu("apply -auto-approve")

@@ -73,7 +73,11 @@ type world struct {
 func newWorld(t testing.TB, sandboxFlags ...string) *world {
 	t.Helper()
 	// Until the sandbox is up, an empty address keeps every command away from Google.
-	w := &world{TB: t, repo: t.TempDir(), env: []string{"MUSTER_SANDBOX=", "MUSTER_ACTOR=tester", discovery.Recording(t)}}
+	w := &world{TB: t, repo: t.TempDir(), env: []string{"MUSTER_SANDBOX=", "MUSTER_ACTOR=tester"}}
+	// Recording the calls would slow the sandbox that a benchmark measures against.
+	if _, measured := t.(*testing.B); !measured {
+		w.env = append(w.env, discovery.Recording(t))
+	}
 	dir := filepath.Join(t.TempDir(), "sandbox")
 	t.Cleanup(func() { w.muster(0, "sandbox", "down", "--dir", dir) })
 	w.url = lastLine(w.muster(0, append([]string{"sandbox", "up", "--dir", dir}, sandboxFlags...)...))

@@ -20,7 +20,7 @@ import (
 )
 
 // condaPrefix returns the directory in which a package of conda-forge is installed.
-func condaPrefix(t *testing.T, name, version string) string {
+func condaPrefix(t testing.TB, name, version string) string {
 	t.Helper()
 	// Compiling all of gcloud's Python takes a minute, and a test runs little of it.
 	if err := os.Setenv("MAMBA_COMPILE_PYC", "false"); err != nil {
@@ -34,16 +34,28 @@ func condaPrefix(t *testing.T, name, version string) string {
 // again in a child, and calls body only there, with a hollow sandbox.
 func offline(t *testing.T, options sandbox.Options, body func(*world)) {
 	t.Helper()
-	if os.Getenv(builtVariable) != "" {
+	if inNamespace() {
 		body(offlineWorld(t, options))
 		return
 	}
+	output, err := againInNamespace(t, "-test.run=^"+t.Name()+"$", "-test.v", "-test.timeout=15m")
+	t.Logf("in the namespace:\n%s", output)
+	if err != nil || !strings.Contains(output, "--- PASS: "+t.Name()+" ") {
+		t.Fatalf("the test did not pass there: %v", err)
+	}
+}
+
+func inNamespace() bool { return os.Getenv(builtVariable) != "" }
+
+// againInNamespace runs this program in a new network namespace, and returns its output.
+func againInNamespace(t testing.TB, args ...string) (string, error) {
+	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 	var output bytes.Buffer
-	child := exec.CommandContext(t.Context(), self, "-test.run=^"+t.Name()+"$", "-test.v", "-test.timeout=15m")
+	child := exec.CommandContext(t.Context(), self, args...)
 	child.Env, child.Stdout, child.Stderr = append(os.Environ(), builtVariable+"="+bin), &output, &output
 	child.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 	if os.Geteuid() != 0 {
@@ -57,14 +69,13 @@ func offline(t *testing.T, options sandbox.Options, body func(*world)) {
 		t.Skipf("make a network namespace: %v", err)
 	}
 	err = child.Wait()
-	t.Logf("in the namespace:\n%s", &output)
-	if err != nil || !strings.Contains(output.String(), "--- PASS: "+t.Name()+" ") {
-		t.Fatalf("the test did not pass there: %v", err)
-	}
+	return output.String(), err
 }
 
-func offlineWorld(t *testing.T, options sandbox.Options) *world {
-	w := &world{TB: t, repo: t.TempDir()}
+// raiseLoopback fails unless this process is in a new network namespace.
+func raiseLoopback(t testing.TB) {
+	t.Helper()
+	w := &world{TB: t}
 	// Only in a new namespace is every interface down, loopback included.
 	interfaces, err := net.Interfaces()
 	w.must(err)
@@ -74,7 +85,11 @@ func offlineWorld(t *testing.T, options sandbox.Options) *world {
 	loopback, err := netlink.LinkByName("lo")
 	w.must(err)
 	w.must(netlink.LinkSetUp(loopback))
+}
 
+func offlineWorld(t *testing.T, options sandbox.Options) *world {
+	raiseLoopback(t)
+	w := &world{TB: t, repo: t.TempDir()}
 	// Other clients' requests are their own affair, and Google accepts them.
 	options.Dir, options.Machines, options.Witness = t.TempDir(), sandbox.Hollow, discovery.WitnessReplies(t)
 	server, err := sandbox.Start(options)
@@ -85,18 +100,28 @@ func offlineWorld(t *testing.T, options sandbox.Options) *world {
 	return w
 }
 
-// tool returns a function that runs an outside program in dir, and returns its
-// output. The program has an empty home and none of the user's environment.
-// Its stray calls go to the sandbox, which refuses them.
-func (w *world) tool(program, dir string, env ...string) func(line string) string {
+// toolCommand returns a function that makes a command of an outside program in
+// dir. The program has an empty home and none of the user's environment. Its
+// stray calls go to the sandbox, which refuses them.
+func (w *world) toolCommand(program, dir string, env ...string) func(line string) *exec.Cmd {
 	host := strings.TrimPrefix(w.url, "http://")
 	env = append(env, "PATH=/usr/bin:/bin", "HOME="+w.TempDir(), "HTTP_PROXY="+w.url, "HTTPS_PROXY="+w.url, "NO_PROXY=127.0.0.1",
 		"GCE_METADATA_HOST="+host, "GCE_METADATA_ROOT="+host, "GCE_METADATA_IP="+host)
+	return func(line string) *exec.Cmd {
+		cmd := exec.CommandContext(w.Context(), program, strings.Fields(line)...)
+		cmd.Dir, cmd.Env = dir, slices.Clip(env)
+		return cmd
+	}
+}
+
+// tool returns a function that runs such a command, and returns its output.
+func (w *world) tool(program, dir string, env ...string) func(line string) string {
+	command := w.toolCommand(program, dir, env...)
 	return func(line string) string {
 		w.Helper()
 		var stdout, stderr bytes.Buffer
-		cmd := exec.CommandContext(w.Context(), program, strings.Fields(line)...)
-		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, env, &stdout, &stderr
+		cmd := command(line)
+		cmd.Stdout, cmd.Stderr = &stdout, &stderr
 		if err := cmd.Run(); err != nil {
 			w.Fatalf("%s %s: %v\n%s%s", filepath.Base(program), line, err, &stdout, &stderr)
 		}
