@@ -57,7 +57,7 @@ func Parse(text string) (Report, error) {
 			report.Rows, report.Wrong = append(report.Rows, row), report.Wrong+wrong
 		} else if match := bounds.FindStringSubmatch(line); match != nil {
 			footer += int64(number(match[1]))
-		} else if match := average.FindStringSubmatch(line); match != nil {
+		} else if match := average.FindStringSubmatch(line); match != nil && !math.IsNaN(number(match[1])) {
 			report.Complete, report.Average = true, number(match[1])
 		}
 	}
@@ -97,10 +97,13 @@ func parseRow(line string) (row Row, wrong int64, ok bool) {
 	return row, wrong, true
 }
 
+// largest is beyond any time or bandwidth, and leaves room to add two.
+const largest = 1e18
+
 // number returns NaN for what is no measurement.
 func number(field string) float64 {
 	value, err := strconv.ParseFloat(field, 64)
-	if err != nil || value < 0 || math.IsInf(value, 0) {
+	if err != nil || value < 0 || value > largest {
 		return math.NaN()
 	}
 	return value
@@ -109,13 +112,13 @@ func number(field string) float64 {
 // BusBandwidth returns the median, in GB/s, of the rows whose messages are at
 // least a quarter of the largest. Smaller ones measure latency.
 func (r Report) BusBandwidth() float64 {
-	var largest int64
+	var size int64
 	for _, row := range r.Rows {
-		largest = max(largest, row.Bytes)
+		size = max(size, row.Bytes)
 	}
 	var readings []float64
 	for _, row := range r.Rows {
-		if row.Bytes >= largest/4 {
+		if row.Bytes >= size/4 {
 			readings = append(readings, row.OutOfPlace.Bus, row.InPlace.Bus)
 		}
 	}

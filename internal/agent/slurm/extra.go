@@ -39,7 +39,7 @@ func parseExtra(text string) (lines extra) {
 			pending.number = i + 1
 		}
 		raw = strings.TrimRight(comment.ReplaceAllString(raw, "$1"), " \t\r")
-		if start := strings.TrimRight(raw, `\`); (len(raw)-len(start))%2 == 1 {
+		if continues(raw) {
 			pending.text += raw[:len(raw)-1]
 			continue
 		}
@@ -58,6 +58,9 @@ func parseExtra(text string) (lines extra) {
 	}
 	return lines
 }
+
+// continues reports whether Slurm would join the next line to this one.
+func continues(line string) bool { return (len(line)-len(strings.TrimRight(line, `\`)))%2 == 1 }
 
 // values returns each value given for a key.
 func (e extra) values(key string) (values []string) {
@@ -105,6 +108,8 @@ func (e extra) check(fixed []setting) error {
 		switch {
 		case strings.ContainsRune(line.text, 0):
 			fault = "it holds a NUL character"
+		case continues(line.text):
+			fault = "it ends in a stray backslash, which would join it to a later line"
 		case include.MatchString(line.text):
 			fault = "an included file would escape the trial, and the other machines lack it; paste its lines instead"
 		case line.addsToList() && assignment.FindString(line.text) != line.text:

@@ -3,40 +3,28 @@
 package slurm
 
 import (
-	"fmt"
 	"regexp"
-	"strings"
+
+	"github.com/muster-hpc/muster/internal/hostlist"
 )
 
 var hostItem = regexp.MustCompile(`(?:[^,\[]|\[[^\]]*\])+`)
 
-// expand lists the names in a Slurm host list, such as "a-[001-003,007],b".
+// expand lists the names in a Slurm host list, such as "a-[001-003,007],b". An item
+// that is no range stays as it is, and hides none of the others.
 func expand(list string) (names []string) {
 	if list == "(null)" {
 		return nil
 	}
 	for _, item := range hostItem.FindAllString(list, -1) {
-		names = appendNames(names, "", item)
-	}
-	return names
-}
-
-func appendNames(names []string, done, rest string) []string {
-	// Slurm has no room for more nodes, so a longer list is cut short.
-	const most = 1 << 16
-	before, rest, found := strings.Cut(rest, "[")
-	if !found {
-		return append(names, done+before)
-	}
-	ranges, after, _ := strings.Cut(rest, "]")
-	for span := range strings.SplitSeq(ranges, ",") {
-		first, last, isRange := strings.Cut(span, "-")
-		if !isRange {
-			last = first
+		some, err := hostlist.Expand(item)
+		if err != nil {
+			some = []string{item}
 		}
-		for n := number(first); n <= min(number(last), number(first)+most) && len(names) < most; n++ {
-			names = appendNames(names, fmt.Sprintf("%s%s%0*d", done, before, len(first), n), after)
+		// Slurm has no room for more nodes, and a job's name can pose as a list.
+		if names = append(names, some...); len(names) >= hostlist.Most {
+			break
 		}
 	}
-	return names
+	return names[:min(len(names), hostlist.Most)]
 }

@@ -48,7 +48,7 @@ func TestHostListsExpand(t *testing.T) {
 	if got := strings.Join(expand("a[998-1000],b,r[1,3]n[08-09]"), " "); got != "a998 a999 a1000 b r1n08 r1n09 r3n08 r3n09" {
 		t.Errorf("got %s", got)
 	}
-	if got := len(expand("a[0-9223372036854775806]b[1-99999]")); got != 1<<16 {
+	if got := len(expand("a[0-9223372036854775806],b[1-60000],c[1-60000]")); got != 1<<16 {
 		t.Errorf("an endless list gave %d names", got)
 	}
 }
