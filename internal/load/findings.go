@@ -3,6 +3,7 @@ package load
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,7 +49,14 @@ func quote(text string) string {
 	return strconv.Quote(shorten(text))
 }
 
+// password matches what an address has between its scheme, or its user, and its host.
+var password = regexp.MustCompile(`(:/{0,2})[^\s"]+@`)
+
+// shorten fits a user's text for a message, which has no room for much of it or for a password.
 func shorten(text string) string {
+	if strings.Contains(text, "@") {
+		text = password.ReplaceAllString(text, "$1...@")
+	}
 	if runes := []rune(text); len(runes) > 100 {
 		return string(runes[:100]) + "..."
 	}
