@@ -116,3 +116,15 @@ func TestImageWithoutAptIsToldWhatItLacks(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestARecordOfANewerFormatIsNotRewritten(t *testing.T) {
+	const newer = `{"version": 2, "content": []}`
+	path := filepath.Join(t.TempDir(), "record.json")
+	if err := os.WriteFile(path, []byte(newer), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	err := Save(path, "older")
+	if now, _ := os.ReadFile(path); err == nil || string(now) != newer {
+		t.Errorf("got %v, and the file has %s", err, now)
+	}
+}

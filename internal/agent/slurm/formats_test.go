@@ -1,0 +1,13 @@
+//go:build linux
+
+package slurm
+
+import (
+	"testing"
+
+	"github.com/muster-hpc/muster/internal/formattest"
+)
+
+func TestFormatsKeepTheirFields(t *testing.T) {
+	formattest.Keep[state](t, "state")
+}
