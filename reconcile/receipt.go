@@ -17,7 +17,11 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-const maxReason = 200
+const (
+	maxReason = 200
+	// maxRequests bounds those that a mailbox keeps, which every pass reads.
+	maxRequests = 2000
+)
 
 // weigh checks a request against the cluster, and says what it would touch.
 func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request, plan.Receipt, error) {
@@ -35,6 +39,8 @@ func (r *run) weigh(o observation, v *view, request plan.Request) (store.Request
 		err = refuse("cluster %s has no machines yet; run muster apply %[1]s", v.name)
 	case len(request.Reason) > maxReason || strings.ContainsFunc(request.Reason, unicode.IsControl):
 		err = fmt.Errorf("a reason is one line of up to %d bytes", maxReason)
+	case len(slices.DeleteFunc(slices.Clone(v.requests), v.spent)) >= maxRequests:
+		err = refuse("cluster %s has %d requests that are open or under two hours old; name many nodes in one request, and try again later", v.name, maxRequests)
 	case request.Verb == plan.VerbResume:
 		if len(v.ledger.Tripped) == 0 {
 			err = refuse("no breaker has tripped in cluster %s, so its repairs have not stopped", v.name)

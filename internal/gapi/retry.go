@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -25,7 +26,12 @@ const (
 	// patience is how long a call is retried. Longer outages are for the caller,
 	// which can say what it is waiting for.
 	patience = 10 * time.Second
+	// maxReply has room for an agent, which is the largest thing that muster reads.
+	// A cluster's head writes some of the others.
+	maxReply = 256 << 20
 )
+
+var errTooLarge = fmt.Errorf("the reply is larger than %d MiB; if it is an object's, delete that", maxReply>>20)
 
 // Retrying returns a transport that repeats a call after a broken connection,
 // throttling or a server error. When its patience runs out, the caller gets
@@ -77,9 +83,14 @@ func (t retrying) try(req *http.Request, body []byte) (resp *http.Response, agai
 	if resp, err = t.base.RoundTrip(req); err != nil {
 		return nil, true, err
 	}
-	reply, err := io.ReadAll(resp.Body)
+	if resp.ContentLength > maxReply {
+		return nil, false, errors.Join(errTooLarge, resp.Body.Close())
+	}
+	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
 	if err := errors.Join(err, resp.Body.Close()); err != nil {
 		return nil, true, err
+	} else if len(reply) > maxReply {
+		return nil, false, errTooLarge
 	}
 	resp.Body = io.NopCloser(bytes.NewReader(reply))
 	return resp, resp.StatusCode >= 400 && Transient(resp.StatusCode, reason(reply)), nil

@@ -1,6 +1,7 @@
 package gapi
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -71,5 +72,22 @@ func TestTheLastReplyIsKeptWhenPatienceRunsOut(t *testing.T) {
 	defer resp.Body.Close()
 	if body, _ := io.ReadAll(resp.Body); reason(body) != "rateLimitExceeded" {
 		t.Errorf("reply is %q", body)
+	}
+}
+
+func TestAReplyThatWouldFillTheMemoryIsRefusedUnread(t *testing.T) {
+	var calls atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		calls.Add(1)
+		w.Header().Set("Content-Length", fmt.Sprint(maxReply+1))
+	}))
+	defer server.Close()
+	client := http.Client{Transport: retrying{server.Client().Transport, time.Millisecond, time.Second}}
+	resp, err := client.Get(server.URL)
+	if err == nil {
+		resp.Body.Close()
+	}
+	if !errors.Is(err, errTooLarge) || calls.Load() != 1 {
+		t.Errorf("got %v after %d calls", err, calls.Load())
 	}
 }

@@ -19,6 +19,8 @@ const (
 	maxFile    = 4 << 20
 	maxTotal   = 32 << 20
 	maxEntries = 50_000
+	// maxNesting counts the names in a path.
+	maxNesting = 32
 )
 
 var errFull = fmt.Errorf("the config has more than %d files or %d MiB; move what is not config out of clusters/ and policies/",
@@ -68,6 +70,10 @@ func (c *collector) refuse(name, message string) {
 func (c *collector) add(name string, within []string) error {
 	if c.entries++; c.entries > maxEntries {
 		return errFull
+	}
+	if strings.Count(name, "/") >= maxNesting {
+		c.refuse(name, fmt.Sprintf("this is inside more than %d directories; move it up, or out of the config", maxNesting-1))
+		return nil
 	}
 	// Emacs marks a file that is being edited with a link to nowhere.
 	if strings.HasPrefix(path.Base(name), ".#") {

@@ -50,6 +50,7 @@ func evaluate(req request, top *shape) Config {
 	checkCollisions(drafts)
 	checkSharing(drafts)
 	checkSharedMachines(drafts)
+	checkCensus(drafts)
 
 	config.Findings = tidy(append(config.Findings, common(drafts)...))
 	for _, d := range drafts {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 
@@ -65,7 +66,7 @@ func (s Saved) Encode() ([]byte, error) {
 // Load reads a saved plan, and refuses one that cannot be applied.
 func Load(file string) (Saved, error) {
 	var s Saved
-	data, err := os.ReadFile(file)
+	data, err := read(file)
 	if err == nil {
 		err = s.decode(data)
 	}
@@ -73,6 +74,26 @@ func Load(file string) (Saved, error) {
 		return Saved{}, fmt.Errorf("read the saved plan %s: %w", file, err)
 	}
 	return s, nil
+}
+
+// maxSaved has room for a plan that makes every machine of the largest fleet.
+const maxSaved = 256 << 20
+
+func read(name string) ([]byte, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	tooLarge := fmt.Errorf("it is larger than %d MiB; check its name, or plan fewer clusters", maxSaved>>20)
+	if info, err := file.Stat(); err == nil && info.Size() > maxSaved {
+		return nil, tooLarge
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxSaved+1))
+	if len(data) > maxSaved {
+		return nil, tooLarge
+	}
+	return data, err
 }
 
 func (s *Saved) decode(data []byte) error {

@@ -149,7 +149,7 @@ func (im *Import) resolve(v value) value {
 			return v
 		}
 		next := im.lookUp(m[1], v.place())
-		if !next.set() {
+		if !next.set() || !im.spend(v, 64*len(next.node.Content)) {
 			return v
 		}
 		v = next

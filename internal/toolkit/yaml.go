@@ -16,6 +16,9 @@ import (
 // MaxFile is the size of the largest file that is read. Google's are under 40 KiB.
 const MaxFile = 4 << 20
 
+// maxNodes bounds a file's keys and values, with its aliases written out.
+const maxNodes = 20_000
+
 // A place is a line of a file. The zero one is no file's.
 type place struct {
 	file string
@@ -70,7 +73,7 @@ func (v value) items() (items []value) {
 // entries returns a mapping's values, each named by its key, with those of any
 // merge key after its own.
 func (v value) entries() (entries []value) {
-	seen := map[*yaml.Node]bool{}
+	seen, earlier := map[*yaml.Node]bool{}, map[string]bool{}
 	for queue := []value{v}; len(queue) > 0; queue = queue[1:] {
 		m := queue[0]
 		if !m.is(yaml.MappingNode) || seen[m.node] {
@@ -82,9 +85,12 @@ func (v value) entries() (entries []value) {
 			entry := m.child(pair[1], strings.TrimSpace(pair[0].Value))
 			if pair[0].Tag == "!!merge" {
 				queue = append(append(queue, entry), entry.items()...)
-			} else if !slices.ContainsFunc(entries[:own], func(e value) bool { return e.name == entry.name }) {
+			} else if !earlier[entry.name] {
 				entries = append(entries, entry)
 			}
+		}
+		for _, entry := range entries[own:] {
+			earlier[entry.name] = true
 		}
 	}
 	return entries
@@ -133,11 +139,26 @@ func (im *Import) parse(f File, flat bool) value {
 		im.deny(place{f.Name, documents[1].Line}, "a second YAML document starts here; keep one in each file")
 	case documents[0].Kind != yaml.MappingNode:
 		im.deny(place{f.Name, documents[0].Line}, "this is not one of Toolkit's files, which have lines of NAME: VALUE")
+	case room(documents[0], maxNodes) < 0:
+		im.deny(top, "the file has more than %d keys and values, counting what its aliases repeat, which no file of Toolkit's has; check its name", maxNodes)
 	default:
 		im.refuseRepeats(value{node: documents[0], file: f.Name})
 		return value{node: documents[0], file: f.Name}
 	}
 	return value{}
+}
+
+// room returns how many nodes are left once a node has been written out.
+func room(node *yaml.Node, left int) int {
+	if left--; node.Alias != nil && left >= 0 {
+		return room(node.Alias, left)
+	}
+	for _, inner := range node.Content {
+		if left >= 0 {
+			left = room(inner, left)
+		}
+	}
+	return left
 }
 
 func decode(text string) (documents []*yaml.Node, err error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/host"
@@ -41,6 +43,8 @@ type Hub struct {
 	// conns has the open connections as keys.
 	conns     sync.Map
 	downloads singleflight.Group
+	// searches paces the requests for agents that the orders do not name.
+	searches *rate.Limiter
 	// enrolling serialises the check and the write of an enrolment, and rotations.
 	enrolling sync.Mutex
 
@@ -98,7 +102,7 @@ func newSeat(member wire.Member) *seat {
 // NewHub returns a hub with no roster, making the cluster's secrets if there
 // are none.
 func NewHub(config HubConfig) (*Hub, error) {
-	h := &Hub{config: config, slurmConf: newPart(Assignment{}), news: make(chan struct{})}
+	h := &Hub{config: config, searches: rate.NewLimiter(searchRate, searchRate), slurmConf: newPart(Assignment{}), news: make(chan struct{})}
 	secrets, err := loadSecrets(h.secretsPath())
 	if err == nil {
 		err = h.use(secrets)
@@ -333,10 +337,20 @@ func (h *Hub) take(who identity, status Status) (*seat, error) {
 	return s, nil
 }
 
+// searchRate is in requests a second. A machine that boots from older metadata asks until it is served.
+const searchRate = 20
+
 // agent returns the path of an agent binary, taking it from the mailbox once
 // however many machines ask.
 func (h *Hub) agent(ctx context.Context, sum string) (string, error) {
+	h.mu.Lock()
+	ordered := h.orders != nil && slices.Contains(slices.Collect(maps.Values(h.orders.Agents)), sum)
+	h.mu.Unlock()
 	path, err, _ := h.downloads.Do(sum, func() (any, error) {
+		// Anyone may ask, and a checksum that the head does not have costs a call to the mailbox.
+		if !ordered && !h.searches.Allow() {
+			return "", errBusy
+		}
 		return FetchAgent(context.WithoutCancel(ctx), h.config.Mailbox, h.config.AgentDir, sum)
 	})
 	return path.(string), err

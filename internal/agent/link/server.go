@@ -43,6 +43,7 @@ const (
 	errElsewhere     refusal = "enrolment must come from the machine's rostered address"
 	errEnrolled      refusal = "this instance has already enrolled, with another key; replace the machine"
 	errRetiredKey    refusal = "the cluster's keys have been rotated; enrol with a new key"
+	errBusy          refusal = "too many requests for agents that the orders do not name; try again"
 	errMalformed     refusal = "the request is malformed"
 )
 
@@ -93,7 +94,10 @@ func (h *Hub) routes() http.Handler {
 	// A binary is no secret, and a machine needs it before it can enrol.
 	mux.HandleFunc("GET "+agentsPath+"{sum}", func(w http.ResponseWriter, r *http.Request) {
 		path, err := h.agent(r.Context(), r.PathValue("sum"))
-		if err != nil {
+		if errors.Is(err, errBusy) {
+			http.Error(w, err.Error(), http.StatusTooManyRequests)
+			return
+		} else if err != nil {
 			http.Error(w, err.Error(), http.StatusNotFound)
 			return
 		}

@@ -83,8 +83,9 @@ func Standard(importPath string) bool {
 // Dirs lists the directories of a repo that an import could mean, whatever the
 // module is called: each tail of the path, longest first, then the root, ".".
 func Dirs(importPath string) []string {
+	const deepest = 64
 	p := ast.ParseImportPath(importPath).Path
-	if Standard(importPath) || p != path.Clean(p) || strings.HasPrefix(p, ".") || path.IsAbs(p) {
+	if Standard(importPath) || strings.Count(p, "/") >= deepest || p != path.Clean(p) || strings.HasPrefix(p, ".") || path.IsAbs(p) {
 		return nil
 	}
 	var dirs []string
