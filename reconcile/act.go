@@ -118,6 +118,11 @@ func bookkeeping(c plan.Change) bool {
 
 func (r *run) sendOrders(ctx context.Context, v *view) error {
 	orders := v.work.Orders
+	if orders == nil && v.orders != nil && !v.repairing && !v.forgetting && v.orders.Digest != digest(&v.goal.Spec) {
+		// The edit is nothing to the head, so the generation stays. But only the
+		// orders tell a writer with another store that it has been applied.
+		orders = new(*v.orders)
+	}
 	if orders == nil {
 		return nil
 	}

@@ -23,7 +23,8 @@ const (
 // the head needs no earlier orders to act on them.
 type Orders struct {
 	Version int `json:"version"`
-	// Generation rises with each write, and the head reports it back.
+	// Generation rises with each write that changes more than Commit, Committed and
+	// Digest, and the head reports it back.
 	Generation int64  `json:"generation"`
 	Cluster    string `json:"cluster"`
 	// Founded is when the mailbox got its first orders. It tells a cluster from an
