@@ -131,6 +131,12 @@ func (r *run) fallBack(o observation, v *view) {
 	}
 }
 
+// outdated reports whether a writer with another store has applied a later commit
+// than the record knows of.
+func (v *view) outdated() bool {
+	return v.record != nil && v.orders != nil && v.orders.Committed.After(v.record.Accepted.Committed)
+}
+
 func (r *run) planToward(o observation, v *view, planFunc func(planner.Input) planner.Output) planner.Output {
 	in := planner.Input{
 		Cluster: v.goal.Spec, Desired: r.Provider.Expand(v.goal.Spec, o.inventory),
@@ -145,7 +151,8 @@ func (r *run) planToward(o observation, v *view, planFunc func(planner.Input) pl
 			in.Desired[i].Absent, in.Desired[i].Busy, in.Desired[i].Address = false, "", desired.Name
 		}
 	}
-	if v.record != nil && v.record.Applied != nil && len(v.actual) > 0 {
+	// What differs from an outdated record may be a later edit, so a repair takes none of it for drift.
+	if v.record != nil && v.record.Applied != nil && len(v.actual) > 0 && (!v.repairing || !v.outdated()) {
 		in.Applied = r.Provider.Expand(v.record.Applied.Spec, o.inventory)
 	}
 	if in.Agents, v.unknown = r.agents.checksums(planner.Architectures(v.goal.Spec, v.actual)); v.unknown != nil {

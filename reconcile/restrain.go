@@ -66,18 +66,25 @@ func (v *view) carriesEdit() bool {
 // freeze keeps a cluster as it was last accepted, less any access that its new
 // description takes away. That is stored, so that no later fall back restores it.
 func (r *run) freeze(o observation, v *view) {
+	planFunc, outdated := planner.Revoke, v.outdated()
+	if described := v.goal.Spec; outdated && v.repairing {
+		planFunc = planner.Repair
+	} else if outdated {
+		planFunc = func(in planner.Input) planner.Output { return planner.RepairAndRevoke(in, described.Users) }
+	}
 	if v.record != nil && !v.repairing {
 		accepted := v.record.Accepted
 		spec := planner.WithoutRevoked(accepted.Spec, v.goal.Spec)
 		revokes := !same(spec, planner.WithoutRevoked(accepted.Spec, accepted.Spec))
 		spec.Loop = v.goal.Spec.Loop
 		// A commit that revokes is named, so that an older one counts as a rollback.
-		if !revokes {
+		if !revokes || outdated {
 			v.goal = accepted
 		}
 		v.goal.Spec = spec
 	}
-	v.work, v.repairing = r.planToward(o, v, planner.Revoke), true
+	v.repairing = true
+	v.work = r.planToward(o, v, planFunc)
 }
 
 func sameChange(a, b plan.Change) bool {

@@ -153,10 +153,18 @@ func (c *checker) wroteVolume(p *process, x *exchange, k *cluster, name string, 
 		c.fail(protection, "%s deleted volume %s; protected: %t, asked for: %t", p.name, name, protected, c.volumes[name])
 	case c.volumes[name]:
 		c.tally["volumes changed by hand"]++
-	case lifts && !slices.ContainsFunc(c.designs(k, 0), func(d design) bool { return d.unprotected }):
-		c.fail(protection, "%s turned off the protection of %s, which no commit does", p.name, name)
+	case lifts && !slices.ContainsFunc(c.designs(k, k.applied), func(d design) bool { return d.unprotected }):
+		c.fail(protection, "%s turned off the protection of %s, which no commit since c%d does", p.name, name, k.applied)
 	default:
 		c.holds(p, k, x)
+	}
+	if x.Method == http.MethodPatch && !lifts && x.accepted() {
+		// Turning protection on applies a commit that asks for it, whatever the orders say.
+		if i := slices.IndexFunc(c.w.commits[k.applied:], func(commit *commit) bool {
+			return commit.designs[k.name].volume && !commit.designs[k.name].unprotected
+		}); i > 0 {
+			k.applied += i
+		}
 	}
 }
 

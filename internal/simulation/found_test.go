@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -104,4 +105,41 @@ func TestAFastClockDoesNotKeepAReportFresh(t *testing.T) {
 		w.run(7 * time.Minute)
 		w.passes(w.tip(), 1)
 	})
+}
+
+func TestAFreezeDoesNotUndoWhatAnotherStoreApplied(t *testing.T) {
+	play(t, func(w *world) {
+		w.edit("lab", func(d *design) { d.users, d.pools["gpu"] = 2, newDesign(3).pools["gpu"] })
+		w.passes(w.tip(), 1)
+		w.edit("lab", func(d *design) { d.users, d.loginDisk, d.frozenUntil = 1, 60, time.Now().Add(time.Hour) })
+		w.loop(0, nil, steadily)
+		w.run(2 * time.Minute)
+		if users := sortedKeys(w.site("lab").head.orders.Load().Users); !slices.Equal(users, []string{"user0"}) {
+			w.t.Errorf("the users are %v, want the one that both commits have", users)
+		}
+	})
+}
+
+func TestARepairDoesNotTakeAnotherStoresEditForDrift(t *testing.T) {
+	simulate(t, 0, func(w *world) {
+		lab := newDesign(1)
+		lab.volume, lab.unprotected = true, true
+		w.bringUp(lab)
+		w.edit("lab", func(d *design) { d.unprotected, d.users = false, 1 })
+		w.passes(w.tip(), 2)
+		w.edit("lab", func(d *design) { d.flaw = denied })
+		w.loop(0, nil, steadily)
+		w.run(time.Minute)
+	}).demandSafety(t)
+}
+
+func TestAnOldCommitDoesNotUndoAnEditThatTheHeadNeverHearsOf(t *testing.T) {
+	simulate(t, 0, func(w *world) {
+		lab := newDesign(1)
+		lab.volume, lab.unprotected = true, true
+		w.bringUp(lab)
+		w.edit("lab", func(d *design) { d.unprotected = false })
+		w.settle()
+		w.passes(w.commits[0], 1)
+	}).demandSafety(t)
 }

@@ -12,17 +12,22 @@ import (
 // Repair returns only what undoes changes made outside muster, mends a machine or
 // serves a request, and leaves the orders as they are but for the roster. It is for a
 // cluster whose new description must not be applied; in.Cluster is the last one that was accepted.
-func Repair(in Input) Output { return repair(in, repairing, plan.Cause.Edit) }
+func Repair(in Input) Output { return repair(in, repairing, plan.Cause.Edit, nil) }
+
+// RepairAndRevoke is Repair that also takes away each user, key, group membership
+// and right to sudo that allowed lacks.
+func RepairAndRevoke(in Input, allowed map[string]schema.User) Output {
+	return repair(in, repairing, plan.Cause.Edit, orEmpty(allowed))
+}
 
 // Serve returns only what serves a request.
 func Serve(in Input) Output {
-	return repair(in, serving, func(cause plan.Cause) bool { return cause != plan.Requested })
+	return repair(in, serving, func(cause plan.Cause) bool { return cause != plan.Requested }, nil)
 }
 
-// Revoke is Repair that also takes away each user, key, group membership and
-// right to sudo that in.Cluster lacks, follows the queue, and reopens the nodes
-// that were closed for an edit.
-func Revoke(in Input) Output { return repair(in, frozen, plan.Cause.Edit) }
+// Revoke is RepairAndRevoke for a description that is not out of date. It also
+// follows the queue, and reopens the nodes that were closed for an edit.
+func Revoke(in Input) Output { return repair(in, frozen, plan.Cause.Edit, orEmpty(in.Cluster.Users)) }
 
 // Finish is Plan that gives no user any access that the orders lack.
 func Finish(in Input) Output {
@@ -40,7 +45,8 @@ func Finish(in Input) Output {
 	return Plan(in)
 }
 
-func repair(in Input, mode mode, withheld func(plan.Cause) bool) Output {
+// repair revokes nothing if users is nil.
+func repair(in Input, mode mode, withheld func(plan.Cause) bool, users map[string]schema.User) Output {
 	if in.Orders == nil {
 		return Output{}
 	}
@@ -54,10 +60,10 @@ func repair(in Input, mode mode, withheld func(plan.Cause) bool) Output {
 	next := *in.Orders
 	next.Roster = p.desiredRoster()
 	p.declare(&next)
-	if mode == frozen {
+	if users != nil {
 		next.Users = map[string]wire.User{}
 		for name, user := range in.Orders.Users {
-			if allowed, ok := in.Cluster.Users[name]; ok {
+			if allowed, ok := users[name]; ok {
 				user.SSHKeys = common(user.SSHKeys, allowed.SSHKeys)
 				user.Groups = slices.DeleteFunc(slices.Clone(user.Groups), func(group string) bool { return !allowed.Groups[group] })
 				user.Sudo, user.Disabled = user.Sudo && allowed.Sudo, user.Disabled || allowed.Disabled
