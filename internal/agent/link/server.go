@@ -72,6 +72,7 @@ func (h *Hub) Serve(ctx context.Context, listener net.Listener, log *slog.Logger
 		IdleTimeout:       silence,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
+	frugal(server)
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
 		return err
