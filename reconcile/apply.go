@@ -142,7 +142,8 @@ func (a *apply) advance(ctx context.Context, p *pass) (busy, moved bool) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		busy = busy || !w.done && w.failed == nil
-		moved = moved || leased || w.remaining != len(v.work.Changes)
+		ordered := len(progress.Started) > 0 && v.work.Orders != nil
+		moved = moved || leased || ordered || w.remaining != len(v.work.Changes)
 		w.remaining = len(v.work.Changes)
 		a.options.Progress(progress)
 	})

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -75,8 +76,10 @@ func (r *run) observe(ctx context.Context) (observation, error) {
 			}
 		}
 		if v.unknown == nil && v.spec() != nil && r.target.selects(v.name) {
-			r.settle(ctx, v, o.inventory.Running)
+			var polls sync.WaitGroup
+			polls.Go(func() { r.settle(ctx, v, o.inventory.Running) })
 			v.unknown = r.readMailbox(ctx, v)
+			polls.Wait()
 		}
 	})
 	return o, context.Cause(ctx)
