@@ -20,7 +20,7 @@ func (w *world) calm() {
 	w.note("the storm is over")
 	w.killAll()
 	w.weather = nil
-	w.call(http.MethodDelete, "/sandbox/v1/faults", nil)
+	w.clearFaults()
 	w.run(30 * time.Second) // The last calls arrive.
 	w.setStock(-1)
 	for _, name := range sortedKeys(w.rack.sites) {

@@ -40,7 +40,7 @@ func TestTheCheckerCatchesEachBrokenRule(t *testing.T) {
 		"a partial list is taken for a whole one": {
 			sabotage{process: crooked{observed: func(i *providers.Inventory) { clear(i.Unknown) }}.install},
 			func(w *world) {
-				w.control("faults", control.Fault{UnreachableZone: zone, Path: "/aggregated/instances"})
+				w.inject(control.Fault{UnreachableZone: zone, Path: "/aggregated/instances"})
 			},
 			unknown, "could not read aggregated/instances",
 		},

@@ -205,8 +205,7 @@ func (w *world) cloudFault(string) {
 		control.Fault{HideNewMachines: true, Path: "/aggregated/", Times: 1 + w.IntN(4)},
 	)
 	w.note("the cloud has the fault %+v", fault)
-	w.control("faults", fault)
-	w.listsLag = w.listsLag || fault.HideNewMachines
+	w.inject(fault)
 }
 
 func (w *world) badWeather(string) {

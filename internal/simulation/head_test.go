@@ -52,7 +52,7 @@ func (w *world) startAgent(h *host) {
 			Open: func(ctx context.Context) (head.Scheduler, head.Agents, error) {
 				return a, a, w.send(ctx, a.party, "open", func() {})
 			},
-			Changed: a.changed, Interval: 6 * time.Second, Resync: wire.Heartbeat / 2, Log: slog.New(slog.DiscardHandler),
+			Changed: a.changed, Interval: 8 * time.Second, Resync: wire.Heartbeat / 2, Log: slog.New(slog.DiscardHandler),
 		})
 	})
 }

@@ -65,7 +65,7 @@ func (p *process) deliver(x *exchange) {
 		w.sabotage.call(x)
 	}
 	if !x.writes() {
-		w.cloud.ServeHTTP(x.reply, x.Request)
+		w.read(x)
 		return
 	}
 	judge := w.check.writing(p, x)

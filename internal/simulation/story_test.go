@@ -31,9 +31,9 @@ func story(w *world) {
 			w.submit("lab")
 		}
 	}
-	count := 4 + w.IntN(6)
+	count := 3 + w.IntN(5)
 	if w.seed > quickSeeds {
-		count *= 3
+		count = 3 * (count + 1)
 	}
 	w.storm(w.menu(), count, w.oneIn(4))
 	w.calm()
@@ -55,7 +55,7 @@ func (w *world) menu() (menu []string) {
 			menu = append(menu, name)
 		}
 	}
-	return append(menu, pick(w, "reshape", "resize"))
+	return append(menu, "kill", pick(w, "reshape", "resize"))
 }
 
 // storm has so many events happen while muster works: either a loop, which a

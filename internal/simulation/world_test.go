@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -44,8 +45,11 @@ type world struct {
 	// cloudSkew is how far the cloud's clock is ahead, and cloudDue when it is next advanced.
 	cloudSkew time.Duration
 	cloudDue  time.Time
-	rack      rack
-	weather   weather
+	// lists holds Compute's replies since it last changed. It is nil while the
+	// cloud may have a fault, which must see each call.
+	lists   map[string][]byte
+	rack    rack
+	weather weather
 	// listsLag is set once a list may have left out the newest machines.
 	listsLag  bool
 	strangers []string
@@ -82,6 +86,7 @@ func simulate(t *testing.T, seed uint64, story func(*world)) (r result) {
 		})
 		w.must(err)
 		defer w.close()
+		w.clearFaults()
 		w.furnish()
 		story(w)
 		r = result{w.check.breach, w.trace, w.check.tally}
@@ -130,12 +135,17 @@ func (w *world) runUntil(span time.Duration, done func() bool) bool {
 func (w *world) advanceCloud() {
 	next, err := w.cloud.Advance()
 	w.must(err)
+	clear(w.lists)
 	w.check.census()
 	w.switchMachines()
 	if next.IsZero() {
 		return
 	}
-	wait := max(next.Sub(time.Now().Add(w.cloudSkew)), time.Second)
+	wait := next.Sub(time.Now().Add(w.cloudSkew))
+	if wait <= 0 {
+		wait = 8 * time.Second // An instance group is always due.
+	}
+	wait = max(wait, 2*time.Second)
 	if due := time.Now().Add(wait); w.cloudDue.IsZero() || due.Before(w.cloudDue) {
 		w.cloudDue = due
 		w.after(wait, func() {
@@ -145,6 +155,29 @@ func (w *world) advanceCloud() {
 			}
 		})
 	}
+}
+
+// read answers a muster's read. Most are the same as the last, and rendering
+// them is much of what a seed costs.
+func (w *world) read(x *exchange) {
+	key := x.URL.RequestURI() + x.Header.Get("X-Goog-Fieldmask")
+	if reply, ok := w.lists[key]; ok {
+		x.reply.Body.Write(reply)
+		return
+	}
+	if w.cloud.ServeHTTP(x.reply, x.Request); w.lists != nil && x.accepted() && strings.HasPrefix(key, computePath) {
+		w.lists[key] = bytes.Clone(x.reply.Body.Bytes())
+	}
+}
+
+func (w *world) inject(fault control.Fault) {
+	w.lists, w.listsLag = nil, w.listsLag || fault.HideNewMachines
+	w.control("faults", fault)
+}
+
+func (w *world) clearFaults() {
+	w.lists = map[string][]byte{}
+	w.call(http.MethodDelete, "/sandbox/v1/faults", nil)
 }
 
 type object = map[string]any
