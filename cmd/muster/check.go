@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-hpc/muster/internal/inspect"
 	"github.com/muster-hpc/muster/internal/query"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -94,7 +95,7 @@ func (f *checkFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	head, err := src.askHead(ctx, c)
+	head, err := inspect.Head(ctx, src.reconciler.Provider, c)
 	if err != nil {
 		return err
 	}

@@ -1,19 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/query"
+	"github.com/muster-hpc/muster/internal/inspect"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -60,7 +57,7 @@ rest is still shown.`,
 			if err != nil {
 				return explainSilence(c.Name, err)
 			}
-			sheet := jobSheet{plan.Version, c.Name, timeJob(job, time.Now())}
+			sheet := jobSheet{plan.Version, c.Name, inspect.Time(job, time.Now())}
 			// Without accounting, the scheduler does not say how many GPUs a finished job had.
 			if len(job.Nodes) > 0 && (job.GPUs > 0 || job.ExitCode != nil) {
 				if err := sheet.measure(ctx, f, c); ctx.Err() != nil {
@@ -75,63 +72,28 @@ rest is still shown.`,
 }
 
 func (s *jobSheet) measure(ctx context.Context, f *fleet, c plan.ClusterStatus) error {
-	head, err := f.askPrometheus(ctx, c)
+	head, err := inspect.Prometheus(ctx, f.reconciler.Provider, c)
 	if err != nil {
 		return err
 	}
 	table, err := head.Table(ctx, wire.SeriesQuery{Job: s.Job.ID, By: wire.ByGPU, Measures: render.PartMeasures(), Points: chartPoints})
 	if err == nil {
-		expectDevices(&table, s.Job, "")
-		s.Job, s.Metrics = withDevices(s.Job, table), &table
+		inspect.ExpectDevices(&table, s.Job, "")
+		s.Job, s.Metrics = inspect.WithDevices(s.Job, table), &table
 	}
 	return err
 }
 
-// withDevices takes from a job's readings what the scheduler has forgotten of its GPUs.
-func withDevices(job plan.JobStatus, table query.Table) plan.JobStatus {
-	if len(job.Devices) > 0 || table.Cut {
-		return job
-	}
-	read := 0
-	job.Devices = map[string][]int{}
-	for _, row := range table.Rows {
-		if row.GPU != nil {
-			job.Devices[row.Node], read = append(job.Devices[row.Node], *row.GPU), read+1
-		}
-	}
-	job.GPUs = cmp.Or(job.GPUs, read)
-	return job
-}
-
-// timeJob works out how long a job has queued and run.
-func timeJob(job plan.JobStatus, now time.Time) render.JobDetail {
-	// The head's clock may be ahead of this one.
-	between := func(from, to time.Time) *int64 {
-		if from.IsZero() || to.IsZero() {
-			return nil
-		}
-		return new(max(int64(to.Sub(from)/time.Second), 0))
-	}
-	if job.ExitCode != nil {
-		now = job.End
-	}
-	// A job that was cancelled in the queue has a start, and no nodes.
-	if len(job.Nodes) == 0 {
-		return render.JobDetail{Job: job, QueueSeconds: between(job.Submitted, now)}
-	}
-	return render.JobDetail{Job: job, QueueSeconds: between(job.Submitted, job.Started), RunSeconds: between(job.Started, now)}
-}
-
 // findJob looks in the head's report, and then among the finished jobs.
 func (f *fleet) findJob(ctx context.Context, c plan.ClusterStatus, id string) (plan.JobStatus, error) {
-	var known jobListing
-	if err := known.addQueue(c, ""); err != nil {
+	var known inspect.JobList
+	if err := known.AddQueue(c, ""); err != nil {
 		return plan.JobStatus{}, err
 	}
-	if i := slices.IndexFunc(known.Jobs, func(job plan.JobStatus) bool { return holdsJob(job.ID, id) }); i >= 0 {
+	if i := slices.IndexFunc(known.Jobs, func(job plan.JobStatus) bool { return inspect.HoldsJob(job.ID, id) }); i >= 0 {
 		return known.Jobs[i], nil
 	}
-	head, err := f.askHead(ctx, c)
+	head, err := inspect.Head(ctx, f.reconciler.Provider, c)
 	if err != nil {
 		return plan.JobStatus{}, err
 	}
@@ -139,48 +101,6 @@ func (f *fleet) findJob(ctx context.Context, c plan.ClusterStatus, id string) (p
 	if err != nil {
 		return plan.JobStatus{}, err
 	}
-	known.addFinished(past)
-	return known.pick(c.Name, id)
-}
-
-func (l *jobListing) pick(cluster, id string) (plan.JobStatus, error) {
-	var parts []plan.JobStatus
-	for _, job := range l.Jobs {
-		if holdsJob(job.ID, id) {
-			return job, nil
-		} else if strings.HasPrefix(job.ID, id+"_") || strings.HasPrefix(job.ID, id+"+") {
-			parts = append(parts, job)
-		}
-	}
-	switch {
-	case len(parts) == 1:
-		return parts[0], nil
-	case len(parts) > 1:
-		return plan.JobStatus{}, fmt.Errorf("job %s has several parts; name one, such as %s", id, parts[0].ID)
-	case l.More:
-		return plan.JobStatus{}, fmt.Errorf("job %s is not in the queue of cluster %s, nor among the latest to have finished; sacct on its login node may know it", id, cluster)
-	}
-	return plan.JobStatus{}, fmt.Errorf("cluster %s has no record of a job %s; see muster jobs %[1]s --all", cluster, id)
-}
-
-// holdsJob reports whether an entry of the queue is a job, or stands for the
-// tasks of an array that wait, as 7_[1,4-10:2%3] does, with that one among them.
-func holdsJob(entry, id string) bool {
-	array, tasks, several := strings.Cut(entry, "_[")
-	digits, ofArray := strings.CutPrefix(id, array+"_")
-	task, err := strconv.Atoi(digits)
-	if !several || !ofArray || err != nil {
-		return entry == id
-	}
-	tasks, _, _ = strings.Cut(strings.TrimSuffix(tasks, "]"), "%")
-	for span := range strings.SplitSeq(tasks, ",") {
-		first, last, step := 0, 0, 1
-		if read, _ := fmt.Sscanf(span, "%d-%d:%d", &first, &last, &step); read == 0 {
-			continue
-		}
-		if task >= first && task <= max(first, last) && (task-first)%max(step, 1) == 0 {
-			return true
-		}
-	}
-	return false
+	known.AddFinished(past)
+	return known.Pick(c.Name, id)
 }

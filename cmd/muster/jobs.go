@@ -3,21 +3,19 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-hpc/muster/internal/inspect"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
 type jobListing struct {
-	Version int              `json:"version"`
-	Cluster string           `json:"cluster"`
-	Jobs    []plan.JobStatus `json:"jobs"`
-	// More is set when older finished jobs may have been left out.
-	More bool `json:"more,omitempty"`
+	Version int    `json:"version"`
+	Cluster string `json:"cluster"`
+	inspect.JobList
 }
 
 func jobsCommand(repo *repoFlags) *cobra.Command {
@@ -54,14 +52,14 @@ unknown, and it exits with 1.`,
 			if err != nil {
 				return err
 			}
-			list := jobListing{Version: plan.Version, Cluster: c.Name, Jobs: []plan.JobStatus{}}
+			list := jobListing{Version: plan.Version, Cluster: c.Name, JobList: inspect.JobList{Jobs: []plan.JobStatus{}}}
 			if !finished {
-				if err := list.addQueue(c, q.User); err != nil {
+				if err := list.AddQueue(c, q.User); err != nil {
 					return err
 				}
 			}
 			if all || finished {
-				head, err := f.askHead(ctx, c)
+				head, err := inspect.Head(ctx, f.reconciler.Provider, c)
 				if err != nil {
 					return err
 				}
@@ -69,7 +67,7 @@ unknown, and it exits with 1.`,
 				if err != nil {
 					return explainSilence(c.Name, err)
 				}
-				list.addFinished(past)
+				list.AddFinished(past)
 			}
 			return show(repo, cmd.OutOrStdout(), list, func(p render.Printer, list jobListing) { p.Jobs(list.Jobs, list.More) })
 		},
@@ -79,46 +77,4 @@ unknown, and it exits with 1.`,
 	cmd.Flags().StringVarP(&q.User, "user", "u", "", "list only the jobs of the user with this `NAME`")
 	cmd.Flags().IntVar(&q.Limit, "limit", 100, "list at most `N` finished jobs")
 	return cmd
-}
-
-func (l *jobListing) addQueue(c plan.ClusterStatus, user string) error {
-	// Without machines there is no scheduler, which is known to hold nothing.
-	if c.Jobs == nil && len(c.Nodes) > 0 {
-		why := "the head has not reported"
-		if len(c.Problems) > 0 {
-			why = c.Problems[0]
-		}
-		return fmt.Errorf("the jobs of cluster %s are unknown: %s; see muster status %[1]s", c.Name, why)
-	}
-	for _, job := range c.Queue {
-		if user == "" || job.User == user {
-			job.Nodes = listed(job.Nodes)
-			l.Jobs = append(l.Jobs, job)
-		}
-	}
-	return nil
-}
-
-// addFinished lists each job once. The report is the older source, so it counts
-// only for a job that has been requeued since it ended.
-func (l *jobListing) addFinished(past wire.FinishedJobs) {
-	l.More = past.More
-	queued := map[string]plan.JobStatus{}
-	for _, job := range l.Jobs {
-		queued[job.ID] = job
-	}
-	var ended []plan.JobStatus
-	over := map[string]bool{}
-	for _, job := range past.Jobs {
-		if again, ok := queued[job.ID]; ok && !again.Submitted.Before(job.End) && again.Submitted.After(job.Submitted) {
-			continue
-		}
-		over[job.ID] = true
-		ended = append(ended, plan.JobStatus{
-			ID: job.ID, Name: job.Name, User: job.User, Account: job.Account, Partition: job.Partition, State: job.State,
-			Nodes: listed(job.Nodes), NodeCount: job.NodeCount, GPUs: job.GPUs,
-			Submitted: job.Submitted, Started: job.Started, End: job.End, ExitCode: job.ExitCode,
-		})
-	}
-	l.Jobs = append(slices.DeleteFunc(l.Jobs, func(job plan.JobStatus) bool { return over[job.ID] }), ended...)
 }

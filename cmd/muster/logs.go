@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-hpc/muster/internal/inspect"
 	"github.com/muster-hpc/muster/internal/query"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -72,7 +72,7 @@ With --follow and --json, each line of the log is one object on a line of its ow
 			if err != nil {
 				return err
 			}
-			head, err := f.askHead(ctx, c)
+			head, err := inspect.Head(ctx, f.reconciler.Provider, c)
 			if err != nil {
 				return err
 			}
@@ -101,8 +101,7 @@ func chooseLog(c plan.ClusterStatus, named []string, q wire.LogQuery) (wire.LogQ
 		}
 		q.Node = names[0]
 	}
-	node := c.Node(q.Node)
-	logs := wire.Member{Role: wire.Role(node.Role), Pool: node.Pool, Adopted: node.Adopted}.Logs(c.Spec.Kubernetes != nil)
+	logs := inspect.Logs(c, c.Node(q.Node))
 	q.Log = cmp.Or(q.Log, logs[0])
 	return q, q.Check(logs)
 }
@@ -154,20 +153,6 @@ func (f *repoFlags) printLogLine(out io.Writer, line logLine) error {
 	}
 	_, err := fmt.Fprintln(out, &compact)
 	return err
-}
-
-// askHead returns the way to query a cluster's head, if it has one.
-func (f *fleet) askHead(ctx context.Context, c plan.ClusterStatus) (query.Client, error) {
-	switch {
-	case c.Phase == plan.PhaseAbsent:
-		return query.Client{}, fmt.Errorf("cluster %s does not exist yet; run muster apply %[1]s", c.Name)
-	case c.Spec == nil:
-		return query.Client{}, fmt.Errorf("the config of cluster %s cannot be read; run muster validate %[1]s", c.Name)
-	case c.Node(c.Spec.HeadName()).Name == "":
-		return query.Client{}, fmt.Errorf("cluster %s is %s, and has no head to ask; see muster status %[1]s", c.Name, c.Phase)
-	}
-	mailbox, err := f.reconciler.Provider.Mailbox(ctx, *c.Spec)
-	return query.Client{Mailbox: mailbox}, err
 }
 
 func explainSilence(cluster string, err error) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster-hpc/muster/internal/inspect"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/reconcile"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -31,17 +32,6 @@ type nodeListing struct {
 	Nodes []plan.NodeStatus `json:"nodes"`
 	// Reservations holds those of the cluster that have maintenance announced.
 	Reservations []plan.Reservation `json:"reservations,omitempty"`
-}
-
-// nodeFilters says which machines each value of --filter keeps. One whose health
-// is unknown is never healthy, and has not failed for that alone.
-var nodeFilters = map[string]func(plan.NodeStatus) bool{
-	"all": func(plan.NodeStatus) bool { return true },
-	"failed": func(n plan.NodeStatus) bool {
-		return !n.Ready || n.Health != nil && (n.Health.State == plan.Faulty || n.Health.State == plan.Dead)
-	},
-	"xid":     func(n plan.NodeStatus) bool { return n.Health != nil && (len(n.Health.Xids) > 0 || n.Health.Xid != 0) },
-	"healthy": func(n plan.NodeStatus) bool { return n.Ready && n.Health != nil && n.Health.State == plan.Healthy },
 }
 
 type partitionListing struct {
@@ -66,7 +56,7 @@ that are ready and known to have no fault.`,
   muster nodes atlas --filter failed
   muster nodes atlas --filter xid --json`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if nodeFilters[filter] == nil {
+			if inspect.NodeFilter(filter) == nil {
 				return fmt.Errorf("--filter %q: choose one of all, failed, xid and healthy", filter)
 			}
 			return atMostOneCluster(cmd, args)
@@ -79,7 +69,7 @@ that are ready and known to have no fault.`,
 				return fmt.Errorf("which nodes of cluster %s pass --filter %s is unknown: %s; without it, they are all listed", c.Name, filter, about.Unknown)
 			}
 			all := c.Nodes
-			c.Nodes = slices.DeleteFunc(slices.Clone(all), func(n plan.NodeStatus) bool { return !nodeFilters[filter](n) })
+			c.Nodes = slices.DeleteFunc(slices.Clone(all), func(n plan.NodeStatus) bool { return !inspect.NodeFilter(filter)(n) })
 			list := nodeListing{about, listed(c.Nodes), render.Maintained(c.Name, about.reservations)}
 			return show(repo, cmd.OutOrStdout(), list, func(p render.Printer, list nodeListing) {
 				if len(c.Nodes) > 0 || len(all) == 0 {
@@ -127,11 +117,7 @@ func (f *repoFlags) list(cmd *cobra.Command, args []string) (plan.ClusterStatus,
 		return plan.ClusterStatus{}, listing{}, err
 	}
 	c, survey, err := src.survey(cmd.Context(), args)
-	about := listing{Version: plan.Version, Cluster: c.Name, Phase: c.Phase, reservations: survey.Reservations}
-	// Without machines there is no scheduler, which is known to hold nothing.
-	if c.Jobs == nil && len(c.Nodes) > 0 {
-		about.Unknown = cmp.Or(strings.Join(c.Problems, "; "), "the head has not reported")
-	}
+	about := listing{Version: plan.Version, Cluster: c.Name, Phase: c.Phase, Unknown: inspect.Silence(c), reservations: survey.Reservations}
 	return c, about, err
 }
 

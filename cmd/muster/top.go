@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster-hpc/muster/internal/inspect"
 	"github.com/muster-hpc/muster/internal/query"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -107,7 +108,7 @@ func (t *topListing) subject() string {
 }
 
 func (t *topListing) read(ctx context.Context, f *fleet, c plan.ClusterStatus) error {
-	head, err := f.askPrometheus(ctx, c)
+	head, err := inspect.Prometheus(ctx, f.reconciler.Provider, c)
 	if err != nil {
 		return err
 	}
@@ -148,7 +149,7 @@ func (t *topListing) read(ctx context.Context, f *fleet, c plan.ClusterStatus) e
 // that was not shows as unknown and is not merely missing.
 func (t *topListing) expect(c plan.ClusterStatus, job plan.JobStatus) {
 	if t.Job != "" {
-		expectDevices(&t.Parts, job, t.Node)
+		inspect.ExpectDevices(&t.Parts, job, t.Node)
 		return
 	}
 	for _, node := range c.Nodes {
@@ -164,24 +165,4 @@ func (t *topListing) expect(c plan.ClusterStatus, job plan.JobStatus) {
 			}
 		}
 	}
-}
-
-// expectDevices gives a row to each GPU of a job or, if one is named, of its part of a node.
-func expectDevices(table *query.Table, job plan.JobStatus, only string) {
-	for node, indexes := range job.Devices {
-		for _, index := range indexes {
-			if !table.Cut && (only == "" || only == node) {
-				table.Row(node, &index)
-			}
-		}
-	}
-}
-
-// askPrometheus is askHead for a question that only Prometheus can answer.
-func (f *fleet) askPrometheus(ctx context.Context, c plan.ClusterStatus) (query.Client, error) {
-	head, err := f.askHead(ctx, c)
-	if err == nil && !c.Spec.Metrics.Prometheus {
-		err = fmt.Errorf("cluster %s runs no Prometheus, so it keeps no metrics; set metrics.prometheus to true, and apply that", c.Name)
-	}
-	return head, err
 }

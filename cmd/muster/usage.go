@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/cost"
+	"github.com/muster-hpc/muster/internal/inspect"
 	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -64,7 +65,7 @@ needs write access to the cluster's mailbox.`,
 			if err != nil {
 				return err
 			}
-			head, err := f.askPrometheus(ctx, c)
+			head, err := inspect.Prometheus(ctx, f.reconciler.Provider, c)
 			if err != nil {
 				return err
 			}

@@ -108,3 +108,6 @@ func (r rates) of(model string) float64 {
 	}
 	return 0
 }
+
+// Hourly turns a monthly amount into an hourly one.
+func Hourly(monthly float64) float64 { return monthly / hoursPerMonth }

@@ -41,8 +41,11 @@ type Table struct {
 
 // A Row is a GPU, a node or, with neither, all that was asked about.
 type Row struct {
-	Node   string                 `json:"node,omitempty"`
-	GPU    *int                   `json:"gpu,omitempty"`
+	Node string `json:"node,omitempty"`
+	GPU  *int   `json:"gpu,omitempty"`
+	// UUID and Model are a GPU's, if they are known.
+	UUID   string                 `json:"uuid,omitempty"`
+	Model  string                 `json:"model,omitempty"`
 	Gauges map[wire.Measure]Gauge `json:"gauges"`
 }
 
@@ -62,6 +65,11 @@ func Tabulate(chart wire.Chart) Table {
 	t := Table{Start: chart.Start, StepSeconds: chart.StepSeconds, Rows: []Row{}, Cut: chart.Cut, Warnings: chart.Warnings}
 	for _, series := range chart.Series {
 		t.Row(series.Node, series.GPU).Gauges[series.Measure] = gauge(series.Values)
+	}
+	for _, d := range chart.Devices {
+		if i, found := t.find(d.Node, &d.GPU); found {
+			t.Rows[i].UUID, t.Rows[i].Model = d.UUID, d.Model
+		}
 	}
 	return t
 }
@@ -85,14 +93,17 @@ func gauge(values []*float64) Gauge {
 
 // Row returns a row, which it adds, with no readings, if the table lacks it.
 func (t *Table) Row(node string, gpu *int) Row {
-	row := Row{Node: node, GPU: gpu, Gauges: map[wire.Measure]Gauge{}}
-	i, found := slices.BinarySearchFunc(t.Rows, row, func(a, b Row) int {
-		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.index(), b.index()))
-	})
+	i, found := t.find(node, gpu)
 	if !found {
-		t.Rows = slices.Insert(t.Rows, i, row)
+		t.Rows = slices.Insert(t.Rows, i, Row{Node: node, GPU: gpu, Gauges: map[wire.Measure]Gauge{}})
 	}
 	return t.Rows[i]
+}
+
+func (t *Table) find(node string, gpu *int) (int, bool) {
+	return slices.BinarySearchFunc(t.Rows, Row{Node: node, GPU: gpu}, func(a, b Row) int {
+		return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.index(), b.index()))
+	})
 }
 
 func (r Row) index() int {

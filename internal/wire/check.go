@@ -34,7 +34,8 @@ func (o CheckOrder) Check() error {
 
 // A CheckQuery asks how far a check has got.
 type CheckQuery struct {
-	// ID is that of its task.
+	// ID is that of its task. With none, the result has only Nodes: each one's
+	// verdict in the latest check that gave it any.
 	ID string `json:"id"`
 }
 
@@ -84,6 +85,10 @@ type CheckedNode struct {
 	// that passes, in GB/s. Either is zero when there is none.
 	BusBandwidth float64 `json:"busBandwidth,omitempty"`
 	Expected     float64 `json:"expected,omitempty"`
+	// Began and InstanceID say when and on which machine, in a result that sums up
+	// several checks.
+	InstanceID string    `json:"instanceId,omitempty"`
+	Began      time.Time `json:"began,omitzero"`
 }
 
 // A CheckedPair is one NCCL test.

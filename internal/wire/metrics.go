@@ -98,6 +98,8 @@ const (
 // or, with neither, of the cluster.
 type SeriesQuery struct {
 	Node string `json:"node,omitempty"`
+	// Nodes, if set, keeps a cluster's chart to those machines.
+	Nodes []string `json:"nodes,omitempty"`
 	// Job is an ID. A job's chart holds only its own GPUs and nodes, while it had
 	// them: it ends when the job did, and starts no earlier than the job.
 	Job string `json:"job,omitempty"`
@@ -151,11 +153,21 @@ type Chart struct {
 	StepSeconds int       `json:"stepSeconds,omitempty"`
 	// Series is sorted by measure as Measures is, then by node and GPU.
 	Series []Series `json:"series"`
+	// Devices identifies the GPUs of a chart that is split by them.
+	Devices []Device `json:"devices,omitempty"`
 	// Cut is set when MaxSubjects left out the last nodes.
 	Cut bool `json:"cut,omitempty"`
 	// Warnings says what is wrong with the collecting of metrics, and which alerts
 	// fire now for the cluster, or the node if one was named.
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// A Device is the GPU that last had an index of a node.
+type Device struct {
+	Node  string `json:"node"`
+	GPU   int    `json:"gpu"`
+	UUID  string `json:"uuid"`
+	Model string `json:"model"`
 }
 
 // A Series is one measure of one subject.

@@ -113,6 +113,8 @@ func (r *Runner) Result(id string) (wire.CheckResult, error) {
 		return result, nil
 	case !ordered:
 		return result, errors.New("the head has not opened its state disk yet")
+	case id == "":
+		return r.latest()
 	}
 	c, err := r.load(id)
 	if err != nil {

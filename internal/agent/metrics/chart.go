@@ -52,6 +52,9 @@ func (h *Head) chart(ctx context.Context, orders *wire.Orders, q wire.SeriesQuer
 	if err != nil {
 		return wire.Chart{}, err
 	}
+	if len(q.Nodes) > 0 {
+		of.nodes = slices.DeleteFunc(of.nodes, func(node string) bool { return !slices.Contains(q.Nodes, node) })
+	}
 	gpus := 1
 	for _, hardware := range orders.Hardware {
 		gpus = max(gpus, hardware.GPUs)
@@ -73,7 +76,7 @@ func (h *Head) chart(ctx context.Context, orders *wire.Orders, q wire.SeriesQuer
 		given = 1
 	}
 	matchers := `node!=""`
-	if q.Node != "" || q.Job != "" || chart.Cut {
+	if q.Node != "" || q.Job != "" || len(q.Nodes) > 0 || chart.Cut {
 		matchers = "node=~" + anyOf(of.nodes)
 	} else if q.By == wire.ByWhole {
 		matchers = `role="worker"`
@@ -96,8 +99,23 @@ func (h *Head) chart(ctx context.Context, orders *wire.Orders, q wire.SeriesQuer
 		return wire.Chart{}, err
 	}
 	chart.Series = append(chart.Series, slices.Concat(found...)...)
+	if q.By == wire.ByGPU {
+		if chart.Devices, err = h.devices(ctx, of, matchers); err != nil {
+			return wire.Chart{}, err
+		}
+	}
 	chart.Warnings, err = h.warnings(ctx, q.Node)
 	return chart, err
+}
+
+func (h *Head) devices(ctx context.Context, of scope, matchers string) (devices []wire.Device, err error) {
+	found, err := h.api.instant(ctx, of.end, "muster_gpu_info{"+matchers+"}")
+	for _, info := range found {
+		if index, err := strconv.Atoi(info.Metric["gpu"]); err == nil {
+			devices = append(devices, wire.Device{Node: info.Metric["node"], GPU: index, UUID: info.Metric["uuid"], Model: info.Metric["model"]})
+		}
+	}
+	return devices, err
 }
 
 // anyOf returns a PromQL string that matches exactly those names. PromQL's strings

@@ -112,7 +112,7 @@ func (s *source) Series(_ context.Context, q wire.SeriesQuery) (wire.Chart, erro
 	var subjects []subject
 	for _, node := range slices.Sorted(maps.Keys(workers)) {
 		for index := range workers[node].gpus {
-			if cmp.Or(q.Node, node) != node || q.Job != "" && !slices.Contains(held[node], index) {
+			if cmp.Or(q.Node, node) != node || len(q.Nodes) > 0 && !slices.Contains(q.Nodes, node) || q.Job != "" && !slices.Contains(held[node], index) {
 				continue
 			}
 			next := map[wire.Split]subject{wire.ByNode: {node: node}, wire.ByGPU: {node: node, gpu: &index}}[q.By]

@@ -3,35 +3,11 @@ package main
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
-
-func TestEachJobIsListedOnce(t *testing.T) {
-	at := func(minute int64) time.Time { return time.Unix(60*minute, 0) }
-	c := plan.ClusterStatus{Name: "lab", Nodes: []plan.NodeStatus{{Name: "lab-head"}}, Queue: []plan.JobStatus{
-		{ID: "1", User: "ada", State: "running", Submitted: at(1)},
-		{ID: "2", User: "ada", State: "pending", Submitted: at(5)},
-		{ID: "3", User: "bob", State: "running"},
-	}}
-	var list jobListing
-	if err := list.addQueue(c, "ada"); err == nil || !strings.Contains(err.Error(), "unknown") {
-		t.Errorf("a silent head gave %v", err)
-	}
-	c.Jobs = &plan.JobCounts{}
-	if err := list.addQueue(c, "ada"); err != nil {
-		t.Fatal(err)
-	}
-	list.addFinished(wire.FinishedJobs{Jobs: []wire.Job{
-		{ID: "1", State: "completed", Submitted: at(1), End: at(9)}, {ID: "2", State: "node_fail", Submitted: at(2), End: at(5)},
-	}})
-	if jobs := list.Jobs; len(jobs) != 2 || jobs[0].State != "pending" || jobs[1].State != "completed" {
-		t.Errorf("got %+v", jobs)
-	}
-}
 
 func TestEachMachineHasADefaultLog(t *testing.T) {
 	c := plan.ClusterStatus{Name: "lab", Spec: &schema.Cluster{Name: "lab"}}
