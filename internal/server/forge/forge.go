@@ -42,12 +42,12 @@ type Forge interface {
 	Propose(ctx context.Context, p Proposal) (PullRequest, error)
 }
 
-// A PullRequest is one as the forge last saw it. Its branch names are its
-// author's text.
+// A PullRequest is one as the forge last saw it. Its title and branch names are
+// its author's text.
 type PullRequest struct {
 	Number int
 	// URL is its page.
-	URL string
+	URL, Title string
 	// Head is the commit that it proposes.
 	Head                   string
 	HeadBranch, BaseBranch string

@@ -25,7 +25,7 @@ func (g *giteaAPI) with(ctx context.Context) *gitea.Client {
 }
 
 func fromGitea(pr *gitea.PullRequest) PullRequest {
-	result := PullRequest{Number: int(pr.Index), URL: pr.HTMLURL, Open: pr.State == gitea.StateOpen, Fork: true}
+	result := PullRequest{Number: int(pr.Index), URL: pr.HTMLURL, Title: pr.Title, Open: pr.State == gitea.StateOpen, Fork: true}
 	if pr.Head != nil && pr.Base != nil {
 		result.Head, result.HeadBranch, result.BaseBranch = pr.Head.Sha, pr.Head.Ref, pr.Base.Ref
 		// A pull request made by AGit has no branch, and anyone who may read the

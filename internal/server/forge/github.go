@@ -30,6 +30,7 @@ func fromGitHub(pr *github.PullRequest) PullRequest {
 	return PullRequest{
 		Number:     pr.GetNumber(),
 		URL:        pr.GetHTMLURL(),
+		Title:      pr.GetTitle(),
 		Head:       pr.GetHead().GetSHA(),
 		HeadBranch: pr.GetHead().GetRef(),
 		BaseBranch: pr.GetBase().GetRef(),

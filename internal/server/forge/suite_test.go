@@ -37,7 +37,7 @@ func newStage(t *testing.T, server *forgetest.Server) *stage {
 	head := s.clone.Commit("README", "second")
 	s.Push(s.clone.Dir, "start:refs/heads/main", "HEAD:refs/heads/grow")
 	s.forge = s.connect(func(*forge.Config) {})
-	s.pr = forge.PullRequest{Number: s.Open("grow", "main", "Grow"), Head: head, HeadBranch: "grow", BaseBranch: "main", Open: true}
+	s.pr = forge.PullRequest{Number: s.Open("grow", "main", "Grow"), Title: "Grow", Head: head, HeadBranch: "grow", BaseBranch: "main", Open: true}
 	return s
 }
 

@@ -28,7 +28,7 @@ type local struct {
 	offered offer
 }
 
-func openLocal(dir string) (remote, error) {
+func openLocal(dir string) (*local, error) {
 	gitDir := filepath.Join(dir, ".git")
 	if _, err := os.Stat(gitDir); err != nil {
 		gitDir = dir

@@ -1,5 +1,5 @@
 // Package mirror keeps a local copy of some refs of a remote Git repository,
-// with no git program.
+// with no git program, and pushes new branches to it.
 //
 // The copy is an ordinary bare repository that others read while it is being
 // fetched into. To make that safe it is never repacked: the first fetch is kept
@@ -19,7 +19,6 @@ import (
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
 // DefaultTimeout limits a fetch when Options give no limit.
@@ -200,13 +199,9 @@ func (m *Mirror) DefaultBranch(ctx context.Context) (string, error) {
 func (m *Mirror) Parent(commit string) (string, error) {
 	s := m.objects()
 	defer s.Close()
-	o, err := readCommit(s, commit)
+	c, err := decodeCommit(s, commit)
 	if err != nil {
 		return "", err
-	}
-	c, err := object.DecodeCommit(s, o)
-	if err != nil {
-		return "", fmt.Errorf("read commit %s: %w", commit, err)
 	}
 	if len(c.ParentHashes) == 0 {
 		return "", nil

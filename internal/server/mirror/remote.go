@@ -76,14 +76,21 @@ func httpAuth(at transport.Endpoint, token string) (transport.AuthMethod, error)
 	return &githttp.BasicAuth{Username: cmp.Or(at.User, "x-access-token"), Password: password}, cleartext.Check(at.String())
 }
 
+func httpTransport() transport.Transport {
+	return githttp.NewClient(&http.Client{Transport: http.DefaultTransport})
+}
+
+func withoutCredentials(at transport.Endpoint) *transport.Endpoint {
+	at.User, at.Password, at.Path = "", "", strings.TrimRight(at.Path, "/")
+	return &at
+}
+
 func connectHTTP(ctx context.Context, at transport.Endpoint, token string) (remote, error) {
 	auth, err := httpAuth(at, token)
 	if err != nil {
 		return nil, err
 	}
-	at.User, at.Password = "", ""
-	at.Path = strings.TrimRight(at.Path, "/")
-	session, err := githttp.NewClient(&http.Client{Transport: http.DefaultTransport}).NewUploadPackSession(&at, auth)
+	session, err := httpTransport().NewUploadPackSession(withoutCredentials(at), auth)
 	if err != nil {
 		return nil, err
 	}

@@ -56,17 +56,25 @@ func sshConfig(at *transport.Endpoint, o Options) (*ssh.ClientConfig, error) {
 	}, nil
 }
 
-// connectSSH starts git-upload-pack on the server. The connection ends with
-// ctx. go-git's own SSH transport is not used, since nothing limits its
-// handshake and it reads the user's SSH configuration.
-func connectSSH(ctx context.Context, at *transport.Endpoint, o Options) (_ remote, err error) {
-	config, err := sshConfig(at, o)
+func connectSSH(ctx context.Context, at *transport.Endpoint, o Options) (remote, error) {
+	c, advertised, err := converse(ctx, at, o, "git-upload-pack")
 	if err != nil {
 		return nil, err
 	}
+	return &uploadPack{advertised, c.request, c}, nil
+}
+
+// converse starts one of Git's programs on the server. The connection ends with
+// ctx. go-git's own SSH transport is not used, since nothing limits its
+// handshake and it reads the user's SSH configuration.
+func converse(ctx context.Context, at *transport.Endpoint, o Options, program string) (*sshConversation, *packp.AdvRefs, error) {
+	config, err := sshConfig(at, o)
+	if err != nil {
+		return nil, nil, err
+	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", sshAddress(at))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 
@@ -78,14 +86,14 @@ func connectSSH(ctx context.Context, at *transport.Endpoint, o Options) (_ remot
 	}
 	secured, channels, requests, err := ssh.NewClientConn(conn, sshAddress(at), config)
 	if err != nil && trusted {
-		return nil, fmt.Errorf("%w; let the key in %s read the repository: %w", ErrAuth, o.SSHKeyFile, err)
+		return nil, nil, fmt.Errorf("%w; let the key in %s read the repository: %w", ErrAuth, o.SSHKeyFile, err)
 	} else if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	client := ssh.NewClient(secured, channels, requests)
 	session, err := client.NewSession()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	in, inErr := session.StdinPipe()
 	out, outErr := session.StdoutPipe()
@@ -94,20 +102,19 @@ func connectSSH(ctx context.Context, at *transport.Endpoint, o Options) (_ remot
 	if strings.HasPrefix(path, "/~") {
 		path = path[1:]
 	}
-	if err := errors.Join(inErr, outErr, errErr, session.Start("git-upload-pack '"+strings.ReplaceAll(path, "'", `'\''`)+"'")); err != nil {
-		return nil, err
+	if err := errors.Join(inErr, outErr, errErr, session.Start(program+" '"+strings.ReplaceAll(path, "'", `'\''`)+"'")); err != nil {
+		return nil, nil, err
 	}
 
 	advertised := packp.NewAdvRefs()
 	if err := advertised.Decode(out); errors.Is(err, packp.ErrEmptyInput) {
 		text, _ := io.ReadAll(io.LimitReader(complaints, 1024))
-		return nil, fmt.Errorf("the server said: %s", text)
+		return nil, nil, fmt.Errorf("the server said: %s", text)
 	} else if err != nil && !errors.Is(err, packp.ErrEmptyAdvRefs) {
-		return nil, err
+		return nil, nil, err
 	}
 	transport.FilterUnsupportedCapabilities(advertised.Capabilities)
-	c := &sshConversation{client, in, out}
-	return &uploadPack{advertised, c.request, c}, nil
+	return &sshConversation{client, in, out}, advertised, nil
 }
 
 type sshConversation struct {
