@@ -22,6 +22,8 @@ type CloneOptions struct {
 	Partitions bool
 	// NewVolumes gives the clone empty volumes, in place of the source's.
 	NewVolumes bool
+	// Form, if set, is what FormOf returned, as a person has changed it.
+	Form *Form
 }
 
 // An Origin is what the cloud says of the cluster to be cloned.
@@ -67,6 +69,11 @@ func Clone(origin Origin, opts CloneOptions) Request {
 		c.pinImages()
 		if err := c.write(ctx); err != nil {
 			return err
+		}
+		if c.Form != nil {
+			if err := c.amend(ctx, *c.Form); err != nil {
+				return err
+			}
 		}
 		c.noteDifferences()
 		return nil
@@ -141,7 +148,8 @@ func (c *cloning) noteDifferences() {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.source.Pools)) {
-		if reservation := c.source.Pools[name].Capacity.Reservation; reservation != "" && slices.ContainsFunc(c.Status.Nodes, func(n plan.NodeStatus) bool { return n.Pool == name }) {
+		if reservation := c.source.Pools[name].Capacity.Reservation; reservation != "" && reservation == find(c.config, c.Name).Pools[name].Capacity.Reservation &&
+			slices.ContainsFunc(c.Status.Nodes, func(n plan.NodeStatus) bool { return n.Pool == name }) {
 			c.note("Pool %s draws on the reservation %s, which %s is still using.", name, reservation, c.source.Name)
 		}
 	}
@@ -180,28 +188,33 @@ func (c *cloning) chooseName() error {
 		}
 		return c.free(c.Name)
 	}
-	const longestCluster, longestResource = 30, 63
-	room := longestCluster
-	for name, pool := range c.source.Pools {
-		room = min(room, longestResource-len(schema.Cluster{}.MachineName(name, pool.MaxSize)))
-	}
-	for label := range c.source.Volumes {
-		room = min(room, longestResource-len("-"+label))
-	}
-	// The clone of lab-2 is lab-3, but that of run-2048 is run-2048-2.
-	stem := c.source.Name
-	if bare := strings.TrimRight(stem, "0123456789"); strings.HasSuffix(bare, "-") && len(stem)-len(bare) <= 2 {
-		stem = bare
-	}
 	var err error
 	for n := 2; n < 1000; n++ {
-		suffix := fmt.Sprintf("-%d", n)
-		c.Name = strings.TrimRight(stem[:max(1, min(len(stem), room-len(suffix)))], "-") + suffix
+		c.Name = CloneName(c.source, n)
 		if err = c.free(c.Name); err == nil {
 			break
 		}
 	}
 	return err
+}
+
+// CloneName returns the nth name to try for a clone, counting from two.
+func CloneName(source schema.Cluster, n int) string {
+	const longestCluster, longestResource = 30, 63
+	room := longestCluster
+	for name, pool := range source.Pools {
+		room = min(room, longestResource-len(schema.Cluster{}.MachineName(name, pool.MaxSize)))
+	}
+	for label := range source.Volumes {
+		room = min(room, longestResource-len("-"+label))
+	}
+	// The clone of lab-2 is lab-3, but that of run-2048 is run-2048-2.
+	stem := source.Name
+	if bare := strings.TrimRight(stem, "0123456789"); strings.HasSuffix(bare, "-") && len(stem)-len(bare) <= 2 {
+		stem = bare
+	}
+	suffix := fmt.Sprintf("-%d", n)
+	return strings.TrimRight(stem[:max(1, min(len(stem), room-len(suffix)))], "-") + suffix
 }
 
 // free says why a name cannot be a new cluster's.

@@ -23,6 +23,7 @@ type NewPool struct {
 	Size                     int
 	Hosts                    []string
 	Subnet, Image, GPUDriver string
+	Model, Reservation       string
 	Labels                   map[string]string
 	Taints                   map[string]schema.Taint
 }
@@ -41,8 +42,8 @@ func CreatePool(cluster, name string, pool NewPool) Request {
 		switch _, taken := s.resolve(dir + base); {
 		case exists:
 			return refuse(s.locate(cluster, "pools", name), "cluster %s has a pool %s already; choose another name, or change that one with muster scale", cluster, name)
-		case name == "" || strings.Trim(name, "-0123456789abcdefghijklmnopqrstuvwxyz") != "":
-			return refuse(load.Position{File: dir}, "%q cannot name a pool; use lowercase letters, digits and hyphens", name)
+		case checkKey("a pool", name) != nil:
+			return refuse(load.Position{File: dir}, "%v", checkKey("a pool", name))
 		case !ok:
 			return refuse(load.Position{File: dir}, "it is not a directory of this repo; add the pool by hand")
 		case taken:
@@ -97,6 +98,8 @@ func (p NewPool) text(name string) ([]byte, error) {
 	}
 	add("subnet", p.Subnet)
 	add("image", p.Image)
+	add("capacity: model", p.Model)
+	add("capacity: reservation", p.Reservation)
 	add("gpuDriver: version", p.GPUDriver)
 	for _, key := range slices.Sorted(maps.Keys(p.Labels)) {
 		lines = append(lines, "labels: "+label(key)+": "+literal.String.Quote(p.Labels[key]))

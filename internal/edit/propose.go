@@ -95,27 +95,27 @@ func Propose(ctx context.Context, dir string, req Request, p Proposal) (Result, 
 		return result, err
 	}
 	p.Title = cmp.Or(p.Title, result.Title)
-	result.PullRequest, err = p.open(ctx, host, base, tips, result)
+	result.PullRequest, err = p.open(ctx, host, branchName(p.Title, ""), describe(result), func() (string, error) { return p.push(ctx, base, tips, result) })
 	return result, err
 }
 
-func (p Proposal) open(ctx context.Context, host Forge, base *commitTree, tips map[string]string, result Result) (*PullRequest, error) {
+// open returns the pull request from a branch named after stem, which push makes if need be.
+func (p Proposal) open(ctx context.Context, host Forge, stem, body string, push func() (string, error)) (*PullRequest, error) {
 	// Asking first also finds a bad token before anything is pushed.
 	open, err := host.OpenPullRequests(ctx)
 	if err != nil {
 		return nil, err
 	}
-	stem := branchName(p.Title)
 	for _, pr := range open {
 		if name, _, _ := strings.Cut(pr.HeadBranch, attemptMark); name == stem && pr.BaseBranch == p.Base && !pr.Fork {
 			return &PullRequest{Number: pr.Number, URL: pr.URL, Branch: pr.HeadBranch, Base: p.Base, Existing: true}, nil
 		}
 	}
-	branch, err := p.push(ctx, base, tips, result)
+	branch, err := push()
 	if err != nil {
 		return nil, err
 	}
-	pr, err := host.Propose(ctx, forge.Proposal{Head: branch, Base: p.Base, Title: p.Title, Body: "```\n" + describe(result) + "```\n"})
+	pr, err := host.Propose(ctx, forge.Proposal{Head: branch, Base: p.Base, Title: p.Title, Body: "```\n" + body + "```\n"})
 	if err != nil {
 		return nil, fmt.Errorf("%w; the branch %s was pushed, so run the command again, or open the pull request by hand", err, branch)
 	}
@@ -128,7 +128,7 @@ func (p Proposal) push(ctx context.Context, base *commitTree, tips map[string]st
 	if err != nil {
 		return "", err
 	}
-	stem := branchName(p.Title)
+	stem := branchName(p.Title, "")
 	branch := stem
 	for attempt := 2; tips[branch] != ""; attempt++ {
 		if err := base.fetch(ctx, p.Remote, branch); err != nil {
@@ -154,10 +154,10 @@ const attemptMark = "."
 var notInBranch = regexp.MustCompile(`[^a-zA-Z0-9_-]+`)
 
 // branchName ends in a hash, since titles that differ may read the same once tidied.
-func branchName(title string) string {
+func branchName(title, content string) string {
 	const longest = 80
 	name := strings.Trim(notInBranch.ReplaceAllString(strings.ToLower(title), "-"), "-")
-	sum := sha256.Sum256([]byte(title))
+	sum := sha256.Sum256([]byte(title + content))
 	return fmt.Sprintf("muster/%s-%x", cmp.Or(name[:min(len(name), longest)], "edit"), sum[:3])
 }
 
@@ -168,10 +168,12 @@ func describe(result Result) string {
 		fmt.Fprintf(&text, "%s: %s\n", c.Cluster, c)
 	}
 	for _, note := range result.Notes {
-		fmt.Fprintln(&text, render.Inert(strings.ReplaceAll(note, "\n", " ")))
+		fmt.Fprintln(&text, printable(note))
 	}
 	return text.String()
 }
+
+func printable(text string) string { return render.Inert(strings.ReplaceAll(text, "\n", " ")) }
 
 func (c checkout) remoteURL(ctx context.Context, remote string) (string, error) {
 	names, err := c.git(ctx, "remote")

@@ -103,7 +103,7 @@ func TestAnEditBecomesOnePullRequest(t *testing.T) {
 		git(t, m.top, "add", "infra/"+otherFile)
 		before := m.state()
 
-		pr := m.opens(3, branchName("Scale lab/gpu to 3"), false)
+		pr := m.opens(3, branchName("Scale lab/gpu to 3", ""), false)
 		if again := m.opens(3, pr.Branch, true); again.Number != pr.Number {
 			t.Errorf("opened %d, and then %d", pr.Number, again.Number)
 		}
@@ -128,7 +128,7 @@ func TestAnEditBecomesOnePullRequest(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		m.fail = nil
-		server.Merge(m.opens(2, branchName("Scale lab/gpu to 2"), false).Number)
+		server.Merge(m.opens(2, branchName("Scale lab/gpu to 2", ""), false).Number)
 		// The first branch is still there, and is not overwritten.
 		m.opens(3, pr.Branch+".2", false)
 		m.opens(3, pr.Branch+".2", true)
@@ -179,7 +179,7 @@ func TestAProposalFromABareCloneIntoAnotherBase(t *testing.T) {
 func TestEachTitleHasABranchOfItsOwn(t *testing.T) {
 	seen := map[string]bool{}
 	for _, title := range []string{"Scale a-b/c to 4", "Scale a/b-c to 4", "Set x to ../a.lock\n", "", "é", strings.Repeat("a", 300), strings.Repeat("a", 301)} {
-		name := branchName(title)
+		name := branchName(title, "")
 		git(t, t.TempDir(), "check-ref-format", "refs/heads/"+name)
 		if seen[name] || strings.Contains(name, attemptMark) {
 			t.Errorf("%q gives %s", title, name)

@@ -107,16 +107,18 @@ func (s *session) note(format string, args ...any) {
 	s.result.Notes = append(s.result.Notes, fmt.Sprintf(format, args...))
 }
 
-// resolve is the tree's, and knows the files that the session has added.
+// resolve is the tree's, and knows the files and directories that the session has added.
 func (s *session) resolve(name string) (string, bool) {
 	if actual, ok := s.tree.resolve(name); ok {
 		return actual, true
 	}
 	slash := strings.LastIndexByte(name, '/')
-	dir, ok := s.tree.resolve(name[:max(slash, 0)])
+	if slash < 0 {
+		return "", false
+	}
+	dir, ok := s.resolve(name[:slash])
 	actual := dir + "/" + name[slash+1:]
-	_, added := s.pending[actual]
-	return actual, ok && added
+	return actual, ok && slices.ContainsFunc(slices.Collect(maps.Keys(s.pending)), func(added string) bool { return strings.HasPrefix(added+"/", actual+"/") })
 }
 
 // rewrite applies a candidate to its files as they are stored. It loads nothing.

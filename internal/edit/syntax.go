@@ -115,6 +115,12 @@ func spell(value any) (string, bool) {
 		return fmt.Sprint(value), true
 	case string:
 		return literal.String.Quote(value), utf8.ValidString(value)
+	case []string:
+		items := make([]string, len(value))
+		for i, item := range value {
+			items[i] = literal.String.Quote(item)
+		}
+		return "[" + strings.Join(items, ", ") + "]", utf8.ValidString(strings.Join(value, " "))
 	}
 	return "", false
 }
