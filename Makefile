@@ -23,12 +23,17 @@ READERS := reader-linux-amd64 reader-linux-arm64
 comma := ,
 has_cc = $(shell command -v $(firstword $(CC_$(1))))
 
-.PHONY: build host programs demo test test-live lint e2e bench docs clean $(OTHER_AGENTS) $(READERS)
+CONSOLE := internal/server/console/web
+CHARTS := $(CONSOLE)/src/vendor/uPlot.esm.js
+WEB_TOOLS := $(CONSOLE)/node_modules/.package-lock.json
+NPM_CI := npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+
+.PHONY: browser build charts host programs demo test test-live lint e2e bench docs clean $(OTHER_AGENTS) $(READERS)
 
 # muster, and an agent for each architecture that a cluster's machines may have.
 build: host $(OTHER_AGENTS)
 
-host: $(filter reader-$(HOST),$(READERS))
+host: charts $(filter reader-$(HOST),$(READERS))
 	go build -ldflags='-s -w' -o bin/ ./cmd/muster $(if $(filter linux-%,$(HOST)),./cmd/muster-agent)
 
 $(OTHER_AGENTS): bin/muster-agent-linux-%: reader-linux-%
@@ -41,6 +46,23 @@ $(READERS): reader-linux-%:
 		-ldflags='-s -w -extldflags=-Wl$(comma)-z$(comma)lazy' -o internal/agent/gpu/readers/$*/dcgm $(READER),\
 		@rm -f internal/agent/gpu/readers/$*/dcgm; echo 'no $(CC_$*): the $* agent will read GPUs without DCGM (see docs/gpu-health.md)')
 
+# The console's charting library, which muster embeds.
+charts: $(CHARTS)
+$(CHARTS): $(CONSOLE)/package-lock.json
+ifeq ($(shell command -v npm),)
+	@echo 'no npm: the console will show figures in place of charts (see docs/console.md)'
+else
+	mkdir -p bin/.npm && cp $(CONSOLE)/package.json $< bin/.npm/ && cd bin/.npm && $(NPM_CI) --omit=dev
+	cp bin/.npm/node_modules/uplot/LICENSE $(@D)/uPlot.LICENSE.txt
+	cp bin/.npm/node_modules/uplot/dist/uPlot.min.css bin/.npm/node_modules/uplot/dist/uPlot.esm.js $(@D)/
+endif
+
+$(WEB_TOOLS): $(CONSOLE)/package-lock.json
+	cd $(CONSOLE) && $(NPM_CI)
+
+browser: $(WEB_TOOLS)
+	@scripts/install-chromium.sh
+
 demo: build
 	@scripts/demo.sh
 
@@ -51,7 +73,7 @@ test lint: export GOMEMLIMIT := 3GiB
 # The CUE and Rego checks are tests, since muster embeds both evaluators. Tests
 # on real machines mostly wait for Slurm, so more run at once than there are cores.
 # Many more, and their idle machines starve the other tests. lint has run go vet.
-test: lint programs
+test: lint programs browser
 	go test -count=1 -timeout 25m -short -vet=off -p 3 -parallel 4 ./...
 
 # Makes real, billed machines. PROJECT counts only on the command line, so that
@@ -64,7 +86,8 @@ test-live:
 	@test -n "$$MUSTER_LIVE_PROJECT" || { echo 'test-live makes billed machines; name their project: make test-live PROJECT=ID [ZONE=ZONE]' >&2; exit 1; }
 	@trap : INT; $(LIVE) '^TestLiveSuite$$'; status=$$?; $(LIVE) '^TestLiveCleanUp$$' && exit $$status
 
-lint: $(GOLANGCI_LINT)
+lint: $(GOLANGCI_LINT) $(WEB_TOOLS)
+	cd $(CONSOLE) && npx openapi-typescript ../../../../docs/openapi.json --output api.d.ts --default-non-nullable=false && npx tsc && npx tsc --project test
 	go vet ./...
 	$(GOLANGCI_LINT) run --allow-serial-runners ./...
 ifneq ($(and $(filter linux-%,$(HOST)),$(shell command -v gcc)),)
@@ -79,7 +102,7 @@ $(GOLANGCI_LINT):
 programs: host
 	$(if $(filter linux-%,$(HOST)),bin/muster sandbox prepare)
 
-e2e: programs
+e2e: programs browser
 	go test -count=1 -timeout 25m -parallel 4 -v -run '$(if $(RUN),^$(RUN)$$,.)' ./internal/e2e
 
 bench: build
@@ -87,8 +110,8 @@ bench: build
 
 # Rewrites the reference pages that are generated from source.
 docs:
-	UPDATE_DOCS=1 go test -count=1 -run Doc ./internal/load ./internal/policy ./internal/agent/gpu
+	UPDATE_DOCS=1 go test -count=1 -run Doc ./internal/load ./internal/policy ./internal/agent/gpu ./internal/server/console
 
 clean:
-	if [ -d .demo/sandbox ] && [ -x bin/muster ]; then bin/muster sandbox down --dir .demo/sandbox; fi
-	rm -rf bin .demo internal/agent/gpu/readers/*/dcgm
+	scripts/demo.sh stop
+	rm -rf bin .demo internal/agent/gpu/readers/*/dcgm $(CONSOLE)/node_modules $(CONSOLE)/api.d.ts $(CONSOLE)/src/vendor/uPlot*

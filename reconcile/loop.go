@@ -21,6 +21,8 @@ type LoopOptions struct {
 	// Yields is set for a loop that a person might start by hand. It leaves alone
 	// what another loop owns, and applies no uncommitted edit to what any does.
 	Yields bool
+	// Watch, if set, is given what each pass saw, before it acted.
+	Watch func(Survey)
 }
 
 // A Loop makes unattended passes, one at a time. It holds a cluster's lease
@@ -76,6 +78,9 @@ func (l *Loop) Pass(ctx context.Context, target Target) (plan.Round, error) {
 		}
 	}
 	l.track(p)
+	if l.options.Watch != nil {
+		l.options.Watch(p.survey())
+	}
 	round := plan.Round{Version: plan.Version, Plan: p.plan, Outcomes: make([]plan.Outcome, len(p.shown))}
 	var mu sync.Mutex
 	each(p.shown, func(v *view) {

@@ -28,15 +28,21 @@ type Survey struct {
 	Commitments []plan.Purchase `json:"-"`
 	// Looped holds the clusters that a loop owns, and is not held off.
 	Looped map[string]bool `json:"-"`
+	// Plan has its clusters in the same order as the status.
+	Plan plan.Plan `json:"-"`
 }
 
 // Survey is Status, in full.
 func (r *Reconciler) Survey(ctx context.Context, target Target) (Survey, error) {
-	status := Survey{Status: plan.Status{Version: plan.Version, Clusters: []plan.ClusterStatus{}}, Looped: map[string]bool{}}
 	p, err := r.newRun(target, time.Time{}).pass(ctx)
 	if err != nil {
-		return status, err
+		return new(pass).survey(), err
 	}
+	return p.survey(), nil
+}
+
+func (p *pass) survey() Survey {
+	status := Survey{Status: plan.Status{Version: plan.Version, Clusters: []plan.ClusterStatus{}}, Looped: map[string]bool{}, Plan: p.plan}
 	status.Findings, status.Reservations = p.plan.Findings, p.plan.Reservations
 	status.Commitments = p.plan.Facts.Billed()
 	for i, v := range p.shown {
@@ -47,7 +53,7 @@ func (r *Reconciler) Survey(ctx context.Context, target Target) (Survey, error) 
 		c.Changes, c.Findings, c.Error = len(p.plan.Clusters[i].Changes), p.plan.Clusters[i].Findings, p.plan.Clusters[i].Error
 		status.Clusters = append(status.Clusters, c)
 	}
-	return status, nil
+	return status
 }
 
 func (v *view) status(now time.Time) plan.ClusterStatus {

@@ -14,7 +14,7 @@ var sources embed.FS
 // Definitions returns the CUE source that defines #Fleet and #Cluster, as one file.
 func Definitions() string {
 	var all strings.Builder
-	for i, name := range []string{"schema", "cluster", "machines", "hosts", "kubernetes", "capacity", "volume", "recipe", "health", "slurm", "firewall", "machinetype", "values"} {
+	for i, name := range []string{"schema", "cluster", "machines", "hosts", "kubernetes", "capacity", "volume", "recipe", "health", "slurm", "firewall", "console", "machinetype", "values"} {
 		data, _ := sources.ReadFile(name + ".cue") // It is embedded.
 		text := string(data)
 		if i > 0 {

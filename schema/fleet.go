@@ -22,6 +22,7 @@ type Fleet struct {
 	Prices Prices `json:"prices"`
 	// Firewalls holds groups of rules, by name, that clusters can share.
 	Firewalls map[string]map[string]FirewallRule `json:"firewalls"`
+	Console   Console                            `json:"console,omitzero"`
 	// Clusters is sorted by name.
 	Clusters []Cluster `json:"clusters"`
 }

@@ -34,6 +34,9 @@ package schema
 	// uses one by naming it in firewall.groups. Default: none. A change applies in
 	// place, in every cluster that uses the group.
 	firewalls?: [#Name]: [#Name]: #FirewallRule
+	// console gives people their roles in the console of muster serve. Default:
+	// none, and nobody who signs in sees anything.
+	console?: #Console
 }
 
 // Limits bound what the clusters of a fleet may ask for. Changing one disturbs

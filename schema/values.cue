@@ -74,3 +74,7 @@ package schema
 #Positive: int & >=1 & <=1Gi @want("a whole number from 1 to 1073741824")
 
 #ID: int & >=1000 & <=2147483647 @want("a whole number from 1000 to 2147483647 (lower ones are the system's)")
+
+#Email: =~"^[^\\s\\pC@:,]+@[^\\s\\pC@:,]+$" @want("an address such as \"ada@example.com\"")
+
+#Role: "viewer" | "operator" | "admin"

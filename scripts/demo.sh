@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Takes clusters/quickstart from nothing to a two-node GPU job, in the sandbox.
-# Everything it makes is under .demo/, or under $DEMO_DIR.
+# Takes clusters/quickstart from nothing to a two-node GPU job and the console, in the
+# sandbox. Everything it makes is under .demo/, or under $DEMO_DIR. With the argument
+# stop, it only stops what the last run left running.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -16,10 +17,22 @@ run() {
 	"$@"
 }
 
-if [ -d "$demo/sandbox" ]; then
+# The process ID may have been given to something else since.
+serving() {
+	[ -f "$demo/serve.pid" ] && [[ $(ps -ww -o args= -p "$(cat "$demo/serve.pid")") == *"muster serve "*"$demo/state"* ]]
+}
+
+if serving; then
+	kill "$(cat "$demo/serve.pid")"
+	while serving; do sleep 0.1; done
+fi
+if [ -d "$demo/sandbox" ] && command -v muster >/dev/null; then
 	muster sandbox down --dir "$demo/sandbox" >/dev/null
 fi
-rm -rf "$demo/sandbox" "$demo/fleet" "$demo/key" "$demo/key.pub"
+if [ "${1:-}" = stop ]; then
+	exit
+fi
+rm -rf "$demo/sandbox" "$demo/state" "$demo"/serve.* "$demo/fleet" "$demo/key" "$demo/key.pub"
 mkdir -p "$demo/fleet/clusters"
 cd "$demo"
 
@@ -61,16 +74,37 @@ else
 fi
 
 run muster plan --detailed-exitcode
+took=$SECONDS
+
+if [ -n "${try:-}" ]; then
+	# Something to look at: two jobs that run, and one that waits for their GPUs.
+	run muster ssh quickstart -i ../key -- 'sbatch -J pretrain -N2 --gpus-per-node=1 -t 8:00:00 --wrap "srun sleep 8h"
+		sbatch -J finetune --gpus=1 -t 8:00:00 --wrap "sleep 8h"; sbatch -J evaluate -N2 --gpus-per-node=2 -t 10 --wrap "sleep 60"'
+fi
+
+# The loop shares the store that apply wrote, and so its history.
+mkdir ../state
+ln -s ../fleet/.muster ../state/.muster
+show muster serve --repo . --interval 5s '&'
+nohup muster serve --repo . --interval 5s --state-dir "$demo/state" --listen 127.0.0.1:0 --log-format text \
+	</dev/null >../serve.out 2>../serve.log &
+echo $! >../serve.pid
+until console=$(grep -s 'The console is at' ../serve.out); do
+	kill -0 $! 2>/dev/null || { cat ../serve.log >&2 && false; }
+	sleep 0.1
+done
 
 cat <<END
 
-That took $SECONDS seconds. The cluster is still up, so try this next:
+The cluster took $took seconds. It is still up, and follows the demo's repo, so try this next:
 
   export PATH=$(printf %q "${PATH%%:*}"):\$PATH MUSTER_SANDBOX=$MUSTER_SANDBOX
   cd $(printf %q "$demo/fleet")
   ${try:-muster status}
   \$EDITOR clusters/quickstart/cluster.cue  # raise size to 3, or misspell a field
-  muster plan && muster apply
+  muster plan && git commit -am Grow       # the loop applies each commit
 
 To stop it and remove everything: make clean
+
+$console
 END

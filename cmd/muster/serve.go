@@ -32,24 +32,31 @@ const defaultStuckAfter = 30 * time.Minute
 func serveCommand() *cobra.Command {
 	var o server.Options
 	var listen, logFormat string
+	var web consoleFlags
 	cmd := &cobra.Command{
 		Use:   "serve --repo URL",
-		Short: "Keep the clusters equal to a branch, and preview its pull requests",
+		Short: "Keep the clusters equal to a branch, preview its pull requests, and serve the console",
 		Long: `Follow a branch: fetch and reconcile on a schedule and on a signed webhook, report
 each commit's outcome on that commit, and preview the pull requests into it. A
 second serve with the same store stands by, and takes over.
 
-It answers on /webhook, /healthz, /readyz and /metrics.
+It answers on /webhook, /healthz, /readyz and /metrics, and serves a web console
+and its API. Without --oidc-issuer, that is on loopback only, behind a token that
+is printed with its address.
 
 Secrets come from the environment. Add _FILE to a name to give a file instead,
 which is read again at each use.
 
-  MUSTER_FORGE_TOKEN      fetches over HTTPS, comments and sets statuses
-  MUSTER_WEBHOOK_SECRET   checks webhooks, which are refused without it
-  MUSTER_NOTIFY_URL       is a Slack-compatible webhook for notifications`,
+  MUSTER_FORGE_TOKEN          fetches over HTTPS, comments, sets statuses and proposes
+  MUSTER_WEBHOOK_SECRET       checks webhooks, which are refused without it
+  MUSTER_NOTIFY_URL           is a Slack-compatible webhook for notifications
+  MUSTER_OIDC_CLIENT_SECRET   is the console's secret at the OIDC provider
+  MUSTER_CONSOLE_TOKEN        takes the place of the printed token`,
 		Example: `  muster serve --repo https://github.com/acme/clusters --listen :8080
   muster serve --repo git@git.example.com:ml/infra.git --path gpu --ssh-key key --known-hosts hosts
-  muster serve --repo . --interval 10s --log-format text`,
+  muster serve --repo . --interval 10s --log-format text
+  muster serve --repo https://git.example.com/ml/clusters --listen :8080 \
+    --oidc-issuer https://git.example.com --oidc-client-id ID --console-url https://muster.example.com`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if cmd.Flags().Changed("ref") || cmd.Flags().Changed("directory") {
@@ -72,7 +79,12 @@ which is read again at each use.
 				return fmt.Errorf("%w; choose another address with --listen", err)
 			}
 			defer listener.Close()
-			if set {
+			if err := web.open(cmd, &o, &keeper, listener); err != nil {
+				return err
+			} else if o.ConsoleListener != nil {
+				defer o.ConsoleListener.Close()
+			}
+			if o.Sandbox = set; set {
 				o.Log.Info("using the sandbox", "url", sandbox)
 			}
 			if err := server.Serve(cmd.Context(), listener, o); err != nil {
@@ -95,6 +107,7 @@ which is read again at each use.
 	flags.StringVar(&o.ForgeAPI, "forge-api", "", "the `URL` of the forge's API, where the repo's does not lead to it")
 	flags.DurationVar(&o.StuckAfter, "stuck-after", defaultStuckAfter, "notify when a cluster is progressing or held for this long")
 	flags.StringVar(&logFormat, "log-format", "json", "the `FORMAT` of the log: json or text")
+	web.register(cmd)
 	return cmd
 }
 

@@ -22,13 +22,16 @@ func needRealMachines(t *testing.T) {
 func (w *world) demo(machines string) string {
 	w.Helper()
 	dir := filepath.Join(w.TempDir(), "a demo")
-	w.Cleanup(func() { w.muster(0, "sandbox", "down", "--dir", filepath.Join(dir, "sandbox")) })
-	cmd := exec.Command("../../scripts/demo.sh")
-	cmd.Env = append(os.Environ(), "DEMO_DIR="+dir, "DEMO_BIN="+bin, "DEMO_MACHINES="+machines)
-	out, err := cmd.CombinedOutput()
-	w.Logf("%s", out)
-	w.must(err)
-	return string(out)
+	run := func(args ...string) string {
+		cmd := exec.Command("../../scripts/demo.sh", args...)
+		cmd.Env = append(os.Environ(), "DEMO_DIR="+dir, "DEMO_BIN="+bin, "DEMO_MACHINES="+machines)
+		out, err := cmd.CombinedOutput()
+		w.Logf("%s", out)
+		w.must(err)
+		return string(out)
+	}
+	w.Cleanup(func() { run("stop") })
+	return run()
 }
 
 func TestQuickstart(t *testing.T) {
@@ -36,9 +39,13 @@ func TestQuickstart(t *testing.T) {
 	t.Parallel()
 	w := &world{TB: t}
 	// The job writes these lines on two workers, and they are read on the login node.
-	w.contains(w.demo("real"),
+	out := w.demo("real")
+	w.contains(out,
 		"ada on quickstart-gpu-001 has GPUs 0,1\nada on quickstart-gpu-002 has GPUs 0,1\n",
 		"quickstart: Running", "scheduler   slurm ", "No changes.", "try this next")
+	console := w.console(lastLine(out))
+	console.shows("/clusters/quickstart/jobs?status=running", `"name":"pretrain"`, `"name":"finetune"`, `"pending":1`, `"completed":1`)
+	console.shows("/clusters/quickstart/chart?by=gpu&node=quickstart-gpu-001&measures=gpuPowerW", `"gpuPowerW":{"latest":`, `"uuid":"GPU-`)
 }
 
 func TestTheDemoRunsOnHollowMachines(t *testing.T) {

@@ -21,6 +21,7 @@ type fleet struct {
 	Waivers      map[string]schema.Waiver                  `json:"waivers"`
 	Prices       schema.Prices                             `json:"prices"`
 	Firewalls    map[string]map[string]schema.FirewallRule `json:"firewalls"`
+	Console      schema.Console                            `json:"console"`
 
 	positions map[string]Position
 	// types is the catalogue with the team's entries.
@@ -70,7 +71,7 @@ func (f fleet) settings() schema.Fleet {
 		own[name] = f.types[name]
 	}
 	return schema.Fleet{
-		Name: f.Name, Store: f.Store, MachineTypes: own,
+		Name: f.Name, Store: f.Store, MachineTypes: own, Console: f.Console,
 		Limits: f.Limits, Waivers: f.Waivers, Prices: f.Prices, Firewalls: orEmpty(f.Firewalls), Clusters: []schema.Cluster{},
 	}
 }

@@ -32,7 +32,7 @@ func (p Printer) History(entries []store.Entry, location string) {
 		when := e.Time.UTC().Format("2006-01-02 15:04:05Z")
 		by := ""
 		// Who asked for something is worth repeating.
-		if e.Actor != actor && e.Event != store.Paused || e.Event == store.Requested {
+		if e.Actor != actor && e.Event != store.Paused || e.Event == store.Requested || e.Event == store.Proposed {
 			actor, by = e.Actor, " ("+e.Actor+")"
 		}
 		switch e.Event {
@@ -128,7 +128,7 @@ func condense(entries []store.Entry) []store.Entry {
 
 var eventColors = map[store.Event]string{
 	store.Refused: red, store.Failed: red, store.Applied: green, store.Overridden: yellow,
-	store.Requested: yellow, store.Served: green, store.Entered: bold, store.Repaired: yellow,
+	store.Requested: yellow, store.Proposed: yellow, store.Served: green, store.Entered: bold, store.Repaired: yellow,
 }
 
 // pastCause leaves out that a step was under way, which says nothing afterwards.

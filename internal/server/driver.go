@@ -54,7 +54,9 @@ type driver struct {
 }
 
 func newDriver(r *reconcile.Reconciler, options reconcile.LoopOptions) *driver {
-	return &driver{reconciler: r, options: options, loop: r.NewLoop(options), rescues: map[string]*reconcile.Loop{}}
+	d := &driver{reconciler: r, options: options, loop: r.NewLoop(options), rescues: map[string]*reconcile.Loop{}}
+	d.options.Watch = nil // A rescue sees one cluster, and at an old commit.
+	return d
 }
 
 // pass makes one pass toward a revision. Current says that the branch is known

@@ -12,6 +12,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/muster-hpc/muster/internal/gcs"
+	"github.com/muster-hpc/muster/internal/server/console"
 	"github.com/muster-hpc/muster/internal/server/mirror"
 	"github.com/muster-hpc/muster/internal/source"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -67,6 +68,7 @@ func (f *follower) run(ctx context.Context) {
 				f.recall(ctx)
 			}
 		}
+		f.console.Tried(err)
 		// The leader speaks for a standby.
 		if err == nil || failures >= patience && f.role.Load() != &standby {
 			f.trouble("fetch", err)
@@ -193,6 +195,14 @@ func (f *follower) keepStore(ctx context.Context, rev, previous *revision) *revi
 
 func (f *follower) publish(rev *revision) {
 	f.revision.Store(rev)
+	branch := console.Branch{Name: rev.branch, Head: rev.head, Refusal: rev.refusal}
+	if src := rev.settings(); src != nil {
+		branch.Fleet = src.Fleet()
+	}
+	if rev.good == nil && rev.signed && branch.Fleet.Name != "" {
+		branch.Refusal = "" // It only has no cluster yet.
+	}
+	f.console.Fetched(branch)
 	f.passNow.ring()
 	f.previews.wake.ring()
 }

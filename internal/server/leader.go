@@ -102,7 +102,7 @@ func (s *server) hold(lease *store.Lease, reconciler *reconcile.Reconciler, rev 
 		s.Log.Warn("cannot tell which notifications were sent", "error", err)
 	}
 	s.lead(ctx, &role{name: "leader", ready: true, store: reconciler.Store, location: rev.good.Fleet().Store},
-		newDriver(reconciler, reconcile.LoopOptions{Source: "branch " + rev.branch + " of " + mirror.Redact(s.Repo)}))
+		newDriver(reconciler, reconcile.LoopOptions{Source: "branch " + rev.branch + " of " + mirror.Redact(s.Repo), Watch: s.console.Saw}))
 	if errors.Is(context.Cause(ctx), store.ErrLeaseLost) {
 		s.Log.Error("lost the leader's lease")
 	} else {

@@ -48,6 +48,7 @@ func (p *passer) pass(ctx context.Context, rev *revision) time.Duration {
 	now := time.Now()
 	p.metrics.passSeconds.Observe(now.Sub(began).Seconds())
 	p.trouble("pass", err)
+	p.console.Passed(round, err)
 	if err != nil {
 		p.failures++
 		p.metrics.passes.WithLabelValues("error").Inc()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/preview"
+	"github.com/muster-hpc/muster/internal/server/console"
 	"github.com/muster-hpc/muster/internal/server/forge"
 	"github.com/muster-hpc/muster/internal/server/review"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -47,6 +48,8 @@ type pull struct {
 	failures int
 	// posted is the status that the pull request has for bases.
 	posted forge.Status
+	// touches names the clusters that its last preview was about.
+	touches []string
 }
 
 func newPreviewer(s *server, c *clone) *previewer {
@@ -57,7 +60,8 @@ func (p *previewer) run(ctx context.Context) {
 	// Another leader may have had its say since this one last led.
 	p.pulls = map[int]*pull{}
 	for failures := 0; ; {
-		if p.list(ctx) != nil {
+		err := p.list(ctx)
+		if p.show(err); err != nil {
 			failures++
 			if !p.wake.sleep(ctx, retryAfter(failures, p.Interval)) {
 				return
@@ -73,6 +77,7 @@ func (p *previewer) run(ctx context.Context) {
 				break
 			}
 			p.attend(ctx, next)
+			p.show(nil)
 		}
 		for _, pr := range p.pulls {
 			if !pr.retry.IsZero() && pr.retry.Before(poll) {
@@ -94,7 +99,7 @@ func (p *previewer) list(ctx context.Context) error {
 		pulls, now, branch := map[int]*pull{}, time.Now(), p.revision.Load().branch
 		for _, pr := range open {
 			if known := p.pulls[pr.Number]; pr.BaseBranch == branch && known != nil && known.Head == pr.Head {
-				pulls[pr.Number] = known
+				known.Title, pulls[pr.Number] = pr.Title, known
 			} else if pr.BaseBranch == branch {
 				pulls[pr.Number] = &pull{PullRequest: pr, noticed: now}
 			}
@@ -102,6 +107,14 @@ func (p *previewer) list(ctx context.Context) error {
 		p.pulls = pulls
 		return nil
 	})
+}
+
+func (p *previewer) show(err error) {
+	var shown []console.Pull
+	for _, pr := range p.pulls {
+		shown = append(shown, pr.shown())
+	}
+	p.console.Listed(shown, err)
 }
 
 // next returns the pull request to preview now, if any. The latest push comes
@@ -161,6 +174,7 @@ func (p *previewer) attend(ctx context.Context, pr *pull) {
 		}
 		p.Log.Info("previewed", "pull", pr.Number, "commit", pr.Head, "base", base, "state", verdict.State, "summary", verdict.Description)
 	}
+	pr.touches = touched(result)
 	// A denial may hide a cluster that could not be read.
 	pr.posted, settled = verdict, err == nil && !slices.ContainsFunc(result.Clusters, func(c plan.Cluster) bool { return c.Error != "" })
 	p.metrics.previewSeconds.Observe(time.Since(began).Seconds())

@@ -22,6 +22,8 @@ type history struct {
 	dir string
 	// parent returns "" when there is none.
 	parent func(commit string) (string, error)
+	// subject, if set, returns the first line of a commit's message.
+	subject func(commit string) (string, error)
 	// verify says why a commit may not be applied. Nothing in such a commit is
 	// read, so it cannot choose so much as the fleet's name or its store.
 	verify func(commit string) error
@@ -174,6 +176,18 @@ func (r *revision) wary(target reconcile.Target) reconcile.Target {
 		return precedes(commit)
 	}
 	return target
+}
+
+// settings returns the newest trusted commit whose fleet settings load, even if it
+// has no cluster, or nil. r may be nil.
+func (r *revision) settings() *source.Source {
+	switch {
+	case r == nil:
+		return nil
+	case r.newest != nil && r.newest.Usable():
+		return r.newest
+	}
+	return r.good
 }
 
 // fleet returns the fleet's name, if that is known. r may be nil.

@@ -1,9 +1,14 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"net"
 	"net/http"
+	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -22,7 +27,37 @@ func (s *server) routes() http.Handler {
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.metrics.registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("POST /webhook", s.webhook)
-	return mux
+	if s.SignIn == nil || s.ConsoleListener != nil {
+		return mux
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if slices.Contains([]string{"/healthz", "/readyz", "/metrics", "/webhook"}, r.URL.Path) {
+			mux.ServeHTTP(w, r)
+		} else {
+			s.console.ServeHTTP(w, r)
+		}
+	})
+}
+
+// listen answers until ctx ends, and then gives the last requests a moment.
+func (s *server) listen(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	web := &http.Server{
+		Handler: handler, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return fmt.Errorf("listen: %w", err)
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	defer cancel()
+	if web.Shutdown(grace) != nil {
+		_ = web.Close()
+	}
+	return nil
 }
 
 func answer(w http.ResponseWriter, code int, text string) {

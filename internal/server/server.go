@@ -10,14 +10,14 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster-hpc/muster/internal/server/console"
 	"github.com/muster-hpc/muster/internal/server/mirror"
 	"github.com/muster-hpc/muster/internal/server/notify"
 	"github.com/muster-hpc/muster/internal/server/secret"
@@ -51,6 +51,13 @@ type Options struct {
 	// Hide removes secrets from a text that is about to be posted.
 	Hide func(string) string
 
+	// SignIn is nil for no console. That answers on ConsoleListener if it is set, and
+	// otherwise beside the other routes.
+	SignIn          console.SignIn
+	ConsoleListener net.Listener
+	ConsoleRefresh  time.Duration
+	Sandbox         bool
+
 	Connect Connector
 	Log     *slog.Logger
 }
@@ -62,6 +69,7 @@ type server struct {
 	forge    *forgeClient
 	branch   *follower
 	previews *previewer
+	console  *console.Console
 
 	// revision is the newest that was read, or nil before the first.
 	revision atomic.Pointer[revision]
@@ -94,36 +102,29 @@ func Serve(ctx context.Context, listener net.Listener, o Options) error {
 	s.role.Store(&starting)
 	s.branch = &follower{server: s, clone: space.clone("branch", o), memo: space.file("fetched.json")}
 	s.previews = newPreviewer(s, space.clone("previews", o))
+	desk := newDesk(s, space.clone("edits", o))
+	s.console = console.New(desk, console.Options{
+		SignIn: o.SignIn, Refresh: o.ConsoleRefresh, Interval: o.Interval, Sandbox: o.Sandbox, Forge: s.forge.wanted(), Hide: o.Hide, Log: o.Log,
+	})
 	// Opening a mirror checks the URL and the key files, and calls no one.
 	if err := s.branch.clone.open(); err != nil {
 		return err
 	}
 
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	web := &http.Server{
-		Handler: s.routes(), ErrorLog: slog.NewLogLogger(o.Log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
-	}
 	o.Log.Info("serving", "listen", listener.Addr().String(), "repo", mirror.Redact(o.Repo), "state", o.StateDir, "interval", o.Interval.String())
-	var workers sync.WaitGroup
-	workers.Go(func() {
-		defer stop()
-		if failure := web.Serve(listener); !errors.Is(failure, http.ErrServerClosed) {
-			err = fmt.Errorf("listen: %w", failure)
-		}
-	})
-	workers.Go(func() { s.branch.run(ctx) })
-	workers.Go(func() { s.contend(ctx) })
-	workers.Go(func() { s.deliver(ctx) })
-
-	<-ctx.Done()
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
-	defer cancel()
-	if web.Shutdown(grace) != nil {
-		_ = web.Close()
+	// A listener that fails ends everything.
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.Go(func() error { return s.listen(ctx, listener, s.routes()) })
+	if o.ConsoleListener != nil {
+		workers.Go(func() error { return s.listen(ctx, o.ConsoleListener, s.console) })
 	}
-	workers.Wait()
+	for _, work := range []func(context.Context){s.branch.run, s.contend, s.deliver, desk.run} {
+		workers.Go(func() error {
+			work(ctx)
+			return nil
+		})
+	}
+	err = workers.Wait()
 	o.Log.Info("stopped")
 	return err
 }

@@ -130,7 +130,7 @@ func (c *clone) history() (history, error) {
 		return history{}, err
 	}
 	m := c.mirror
-	h := history{dir: c.config(), parent: m.Parent, verify: func(string) error { return nil }}
+	h := history{dir: c.config(), parent: m.Parent, subject: m.Subject, verify: func(string) error { return nil }}
 	if c.AllowedSigners == "" {
 		return h, nil
 	}

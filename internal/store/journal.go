@@ -51,6 +51,8 @@ const (
 	// Requested is a person's request, and Served its outcome.
 	Requested Event = "requested"
 	Served    Event = "served"
+	// Proposed is an edit that a person has put up for review from the console.
+	Proposed Event = "proposed"
 	// Repaired is a step in mending a machine.
 	Repaired Event = "repair"
 	// Entered is a step to another phase of the cluster's life.
