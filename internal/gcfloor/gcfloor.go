@@ -18,7 +18,8 @@ func init() {
 		return
 	}
 	// The least heap that Go collects is this percentage of 4 MiB.
-	usual := debug.SetGCPercent(600)
-	// The first collection finds the object unreachable.
-	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, usual)
+	debug.SetGCPercent(600)
+	// The first collection finds the object unreachable. A command that gets that
+	// far is large, and gives back the memory by collecting a little sooner than usual.
+	runtime.AddCleanup(new([64]byte), func(percent int) { debug.SetGCPercent(percent) }, 75)
 }

@@ -32,7 +32,7 @@ func percent() uint64 {
 }
 
 func TestOnlyTheFirstCollectionIsPutOff(t *testing.T) {
-	for gogc, want := range map[string]string{"": "600 then 100", "50": "50 then 50"} {
+	for gogc, want := range map[string]string{"": "600 then 75", "50": "50 then 50"} {
 		cmd := exec.CommandContext(t.Context(), os.Args[0])
 		cmd.Env = []string{childVariable + "=1", "GOGC=" + gogc}
 		out, err := cmd.Output()
