@@ -45,6 +45,6 @@ function open(opener, items) {
   list.showPopover();
   const [from, box] = [opener.getBoundingClientRect(), list.getBoundingClientRect()];
   const top = from.bottom + box.height + 12 > innerHeight ? Math.max(8, from.top - box.height - 4) : from.bottom + 4;
-  Object.assign(list.style, { top: `${top + scrollY}px`, left: `${Math.max(8, from.right - box.width) + scrollX}px` });
+  Object.assign(list.style, { top: `${top + scrollY}px`, left: `clamp(8px, ${from.right - box.width}px, 100vw - ${box.width + 8}px)` });
   entries[0]?.focus({ preventScroll: true });
 }

@@ -18,7 +18,7 @@ export const steps = (list) => h("ol.steps", null, list.map((step) => h("li", nu
   h("div", null,
     h(".deed", null, h("strong", null, capital(step.deed)), harms[step.disruption] ? badge("failed", harms[step.disruption]) : null,
       causes[step.cause] ? badge("", causes[step.cause]) : null, step.existing && badge("", "Needed anyway")),
-    h(".values", null, step.fields.map((f) => h("div", null, `${f.name}: `, f.from !== "" && [h("del", null, f.from), " → "], f.to || "(none)"))),
+    h(".values", null, step.fields.map((f) => h("div", null, `${f.name}: `, f.from !== "" && `${f.from} → `, f.to || "(none)"))),
     h("div", null, step.waits.map((wait) => h(".wait", null, badge("pending", "Waits"), " ", wait.count < step.count && `${wait.who}: `, wait.reason)))))));
 
 /** @param {Api["Job"][]} list @param {number} total @param {(job: Api["Job"]) => string} fate */

@@ -88,12 +88,15 @@ export function command(text) {
  * @property {string} [kind] "number" is set right, "extra" goes on a narrow screen, and "end" holds buttons.
  */
 
+/** @param {{head: Child, kind?: string}} column @param {Child} content */
+const cell = ({ head, kind }, content) => h("td", { class: `${kind ?? ""} ${content === none ? "extra" : ""}`, "data-label": typeof head === "string" && head }, content);
+
 /** @template T @param {string} label @param {(Column<T> | false)[]} given @param {T[]} rows @param {(row: T) => string} key */
 export function table(label, given, rows, key) {
   const columns = given.filter((c) => c !== false);
   return h(".scroll", { role: "region", "aria-label": label, tabindex: 0 }, h("table", null,
     h("thead", null, h("tr", null, columns.map((c) => h("th", { scope: "col", class: c.kind }, c.kind === "end" ? h("span.unseen", null, c.head) : c.head)))),
-    h("tbody", null, rows.map((row) => h("tr", { "data-key": key(row) }, columns.map((c) => h("td", { class: c.kind, "data-label": typeof c.head === "string" && c.head }, c.cell(row))))))));
+    h("tbody", null, rows.map((row) => h("tr", { "data-key": key(row) }, columns.map((c) => cell(c, c.cell(row))))))));
 }
 
 /** @param {number} offset @param {number} limit @param {number} total @param {string} noun */

@@ -33,7 +33,7 @@ export function healthOf(n) {
 export function checkOf(n, checks) {
   if (n.check) return h("span", { title: n.check.reason }, badge(n.check.verdict));
   if (n.health && !checks.asOf) return h("span.muted", { title: checks.error }, checks.pending ? "…" : "Unknown");
-  return muted(n.health?.checked ? "Boot checks passed" : none);
+  return n.health?.checked ? muted("Boot checks passed") : none;
 }
 
 /** @param {Api["Node"]} n */
