@@ -169,7 +169,7 @@ func (r *run) readMailbox(ctx context.Context, v *view) error {
 }
 
 // clockSlack is how far a head's clock may be ahead of the mailbox's.
-const clockSlack = time.Minute
+const clockSlack = 2 * time.Minute
 
 func readReport(ctx context.Context, mailbox objects.Store) (*wire.Report, error) {
 	report, object, err := read[wire.Report](ctx, mailbox, wire.ReportKey)

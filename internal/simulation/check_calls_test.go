@@ -207,7 +207,8 @@ const retired = "it was retired"
 func (c *checker) excuse(m *instance, verb string) string {
 	k := m.cluster
 	workers := c.existing(func(other *instance) bool { return other.cluster == k && other.pool != "" })
-	silent := time.Since(k.dated) >= 10*time.Minute && time.Since(k.heard) >= 2*time.Minute
+	// A head with a slow clock says that it has been silent for longer than it has.
+	silent := time.Since(k.heard) >= 10*time.Minute || time.Since(k.dated) >= 10*time.Minute && time.Since(k.heard) >= 2*time.Minute
 	switch {
 	case m.force || m.restarted && verb == "reset":
 		return "a person asked"

@@ -143,3 +143,14 @@ func TestAnOldCommitDoesNotUndoAnEditThatTheHeadNeverHearsOf(t *testing.T) {
 		w.passes(w.commits[0], 1)
 	}).demandSafety(t)
 }
+
+func TestASlowMailboxClockResetsNoHeadEarly(t *testing.T) {
+	play(t, func(w *world) {
+		w.cloudSkew = -90 * time.Second
+		w.run(2 * time.Minute)
+		w.damage(w.check.byName("lab-head"), control.Defect{Kind: control.Hang})
+		w.run(7 * time.Minute)
+		w.loop(0, nil, steadily)
+		w.run(3 * time.Minute)
+	})
+}
