@@ -10,6 +10,7 @@ import (
 // A Step is like changes in words, for a page to lay out.
 type Step struct {
 	Action plan.Action `json:"action"`
+	Kind   plan.Kind   `json:"kind"`
 	// Deed is what is done, such as "replace 8 machines of pool train".
 	Deed       string          `json:"deed"`
 	Count      int             `json:"count"`
@@ -38,7 +39,7 @@ func Steps(changes []plan.Change) []Step {
 	steps := []Step{}
 	for _, g := range groups(changes) {
 		step := Step{
-			Action: g.Action, Deed: g.deed(g.names), Count: len(g.names), Cause: g.Cause, Disruption: g.Disruption,
+			Action: g.Action, Kind: g.Kind, Deed: g.deed(g.names), Count: len(g.names), Cause: g.Cause, Disruption: g.Disruption,
 			Existing: g.Existing, Fields: append([]plan.Field{}, g.Fields...), Waits: []StepWait{},
 		}
 		others := 0

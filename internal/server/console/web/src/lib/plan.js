@@ -12,11 +12,14 @@ const harms = { restart: "Interrupts", release: "Gives back", destroy: "Loses da
 /** @type {Record<string, string>} */
 const causes = { missing: "Drift: it has gone", drift: "Drift", pending: "Under way", requested: "Requested", demand: "For the queue", fault: "Repair", maintenance: "Maintenance", abandoned: "After failure" };
 
+/** Machines and volumes come before what only serves them. @param {Api["Step"]} step */
+const minor = (step) => Number(!["lifecycle", "machine", "volume"].includes(step.kind));
+
 /** @param {Api["Step"][]} list */
-export const steps = (list) => h("ol.steps", null, list.map((step) => h("li", null,
+export const steps = (list) => h("ul.steps", null, list.toSorted((a, b) => minor(a) - minor(b)).map((step) => h("li", null,
   h("span.sign", { class: step.action, "aria-hidden": true }, signs[/** @type {keyof signs} */ (step.action)]),
   h("div", null,
-    h(".deed", null, h("strong", null, capital(step.deed)), harms[step.disruption] ? badge("failed", harms[step.disruption]) : null,
+    h(".deed", null, h("strong", null, capital(step.deed)), harms[step.disruption] && !minor(step) ? badge("failed", harms[step.disruption]) : null,
       causes[step.cause] ? badge("", causes[step.cause]) : null, step.existing && badge("", "Needed anyway")),
     h(".values", null, step.fields.map((f) => h("div", null, `${f.name}: `, f.from !== "" && `${f.from} → `, f.to || "(none)"))),
     h("div", null, step.waits.map((wait) => h(".wait", null, badge("pending", "Waits"), " ", wait.count < step.count && `${wait.who}: `, wait.reason)))))));
@@ -53,10 +56,10 @@ function costLine({ before, after, pricesAsOf }) {
 export const plan = (p, idle) => h(".plan", null,
   p.error ? notice("bad", "The plan is unknown", p.error) : null,
   h(".stack", null, findings(p.findings)),
-  p.steps.length > 0 ? steps(p.steps) : !p.error && idle,
+  p.cost && p.steps.length > 0 && costLine(p.cost),
   p.jobsUnknown && p.steps.length > 0 ? notice("warn", "The jobs that this touches are unknown", p.jobsUnknown) : null,
   p.jobCount > 0 && h("div", null, h("h3", null, `It touches ${count(p.jobCount, "running job")}`), jobs(p.jobs, p.jobCount, (j) => (j.awaited ? "Is waited for" : "Is not waited for"))),
-  p.cost && p.steps.length > 0 && costLine(p.cost));
+  p.steps.length > 0 ? steps(p.steps) : !p.error && idle);
 
 /** @param {Api["EditFile"]} file */
 export const diff = (file) => h("figure.diff", null, h("figcaption", null, file.path, file.removed && muted(" is removed")),
