@@ -28,7 +28,7 @@ CHARTS := $(CONSOLE)/src/vendor/uPlot.esm.js
 WEB_TOOLS := $(CONSOLE)/node_modules/.package-lock.json
 NPM_CI := npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
 
-.PHONY: browser build charts host programs demo test test-live lint e2e bench docs clean $(OTHER_AGENTS) $(READERS)
+.PHONY: browser build charts dist host programs demo test test-live lint e2e bench docs clean $(OTHER_AGENTS) $(READERS)
 
 # muster, and an agent for each architecture that a cluster's machines may have.
 build: host $(OTHER_AGENTS)
@@ -59,6 +59,10 @@ endif
 
 $(WEB_TOOLS): $(CONSOLE)/package-lock.json
 	cd $(CONSOLE) && $(NPM_CI)
+
+# Archives, Debian packages and checksums, in dist/. It needs GNU tar and dpkg-deb.
+dist: charts $(READERS)
+	scripts/dist.sh
 
 browser: $(WEB_TOOLS)
 	@scripts/install-chromium.sh
@@ -106,12 +110,12 @@ e2e: programs browser
 	go test -count=1 -timeout 25m -parallel 4 -v -run '$(if $(RUN),^$(RUN)$$,.)' ./internal/e2e
 
 bench: build
-	go test -run '^$$' -bench . -benchtime 5x -timeout 20m ./...
+	go test -run '^$$' -bench . -benchtime 5x -timeout 40m ./...
 
 # Rewrites the reference pages that are generated from source.
 docs:
-	UPDATE_DOCS=1 go test -count=1 -run Doc ./internal/load ./internal/policy ./internal/agent/gpu ./internal/server/console
+	UPDATE_DOCS=1 go test -count=1 -run Doc ./internal/load ./internal/policy ./internal/agent/gpu ./internal/server/console ./schema
 
 clean:
 	scripts/demo.sh stop
-	rm -rf bin .demo internal/agent/gpu/readers/*/dcgm $(CONSOLE)/node_modules $(CONSOLE)/api.d.ts $(CONSOLE)/src/vendor/uPlot*
+	rm -rf bin dist .demo internal/agent/gpu/readers/*/dcgm $(CONSOLE)/node_modules $(CONSOLE)/api.d.ts $(CONSOLE)/src/vendor/uPlot*

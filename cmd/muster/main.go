@@ -68,6 +68,7 @@ Exit status: 0 success, 1 error, 2 changes remain, 3 refused.`,
   muster plan                       # see what would change
   muster apply                      # make it so
   muster ssh lab -- sinfo           # use the cluster`,
+		Version:       describeBuild().Release,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -91,7 +92,8 @@ Exit status: 0 success, 1 error, 2 changes remain, 3 refused.`,
 		capacityCommand(repo), topologyCommand(repo), topCommand(repo), usageCommand(repo), logsCommand(repo), historyCommand(repo), gpuCommand(repo), sshCommand(repo))
 	group("Act on a cluster", nodeCommand(repo), jobCommand(repo), restartCommand(repo), repairCommand(repo), rotateCommand(repo), checkCommand(repo))
 	group("Run from Git", serveCommand(), reconcileCommand(repo), ciCommand(repo), pauseCommand(repo), resumeCommand(repo))
-	root.AddCommand(sandboxCommand())
+	root.AddCommand(sandboxCommand(), versionCommand(repo))
+	addCompletion(root, repo)
 	return root
 }
 
@@ -99,7 +101,7 @@ Exit status: 0 success, 1 error, 2 changes remain, 3 refused.`,
 // one of those with the help and success, which a script would take for done.
 func family(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: name + " COMMAND", Short: short,
+		Use: name + " COMMAND", Short: short, Example: examplesOf(commands),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return cmd.Help()

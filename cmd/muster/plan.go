@@ -41,7 +41,7 @@ the changes that are due with or without the merge.`,
   muster plan --json --detailed-exitcode
   muster plan --base origin/main --format markdown
   muster plan --base origin/main --offline     # needs no credentials
-  muster plan --out reviewed.plan              # for muster apply --plan`,
+  muster plan --out reviewed.plan              # for apply --plan`,
 		RunE: func(cmd *cobra.Command, clusters []string) error {
 			if err := flags.check(cmd, repo); err != nil {
 				return err

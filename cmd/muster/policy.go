@@ -37,13 +37,7 @@ type testReport struct {
 }
 
 func policyCommand(repo *repoFlags) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "policy",
-		Short: "List the rules and waivers, or test the team's rules",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(&cobra.Command{
+	return family("policy", "List the rules and waivers, or test the team's rules", &cobra.Command{
 		Use:   "list",
 		Short: "List the built-in and team rules, and the waivers",
 		Long: `List the built-in rules and the team's, whether each can be waived, and the
@@ -64,7 +58,6 @@ randomness. It exits with 3 if a test fails or a policy has a fault.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return repo.testRules(cmd) },
 	})
-	return cmd
 }
 
 func (f *repoFlags) policySnapshot() (gitrepo.Snapshot, error) {
