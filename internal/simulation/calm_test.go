@@ -74,6 +74,10 @@ func (w *world) settle() {
 		if time.Since(changed) > time.Minute {
 			w.lendHand(p)
 		}
+		// Like a real loop, it soon follows up what it has started. A head waits only so long.
+		if slices.ContainsFunc(round.Outcomes, func(o plan.Outcome) bool { return len(o.Started) > 0 }) {
+			return 20 * time.Second
+		}
 		return min(20*time.Second+time.Since(changed), 5*time.Minute)
 	}
 	p := w.loop(0, nil, rest)
