@@ -85,13 +85,14 @@ func (p *planner) asked(m *machine) bool {
 
 var taskVerbs = map[plan.Verb]wire.TaskVerb{
 	plan.VerbCordon: wire.TaskCordon, plan.VerbDrain: wire.TaskDrain, plan.VerbUncordon: wire.TaskUncordon, plan.VerbCancel: wire.TaskCancel,
-	plan.VerbDismiss: wire.TaskDismiss,
-	plan.VerbCheck:   wire.TaskCheck, plan.VerbEndCheck: wire.TaskEndCheck,
+	plan.VerbDismiss: wire.TaskDismiss, plan.VerbRotate: wire.TaskRotate,
+	plan.VerbCheck: wire.TaskCheck, plan.VerbEndCheck: wire.TaskEndCheck,
 }
 
 // planTask hands a request to the head, until the report has its outcome.
 func (p *planner) planTask(request *store.Request) {
 	task := wire.Task{ID: request.ID, Verb: taskVerbs[request.Verb], Nodes: request.Nodes, Jobs: request.Jobs, Check: wire.CheckOrder(request.Check)}
+	task.Force = request.Force && task.Verb == wire.TaskRotate
 	if task.Verb == "" {
 		p.conclude(request.ID, fmt.Sprintf("this muster does not know how to %q; upgrade it", request.Verb))
 		return
