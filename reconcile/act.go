@@ -38,6 +38,9 @@ func (v *view) reached() bool {
 // from the stored one.
 func (r *run) nextRecord(v *view) (*store.Record, bool) {
 	next := store.Record{Creator: r.Actor, Created: time.Now().UTC().Truncate(time.Second)}
+	if r.looping && r.target.Author != "" {
+		next.Creator = r.target.Author // The loop only did as the commit said.
+	}
 	if v.record != nil {
 		next = *v.record
 	}

@@ -103,6 +103,7 @@ The cluster took $took seconds. It is still up, and follows the demo's repo, so 
   ${try:-muster status}
   \$EDITOR clusters/quickstart/cluster.cue  # raise size to 3, or misspell a field
   muster plan && git commit -am Grow       # the loop applies each commit
+  git branch --list 'muster/*'            # the console's edits, for you to merge
 
 To stop it and remove everything: make clean
 

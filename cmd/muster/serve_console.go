@@ -70,7 +70,9 @@ func (f *consoleFlags) open(cmd *cobra.Command, o *server.Options, keeper *secre
 	allowed := func(l net.Listener) bool { return f.oidc.Issuer != "" || l.Addr().(*net.TCPAddr).IP.IsLoopback() }
 	listener := shared
 	if f.listen != "" || !allowed(shared) {
-		if host, _, _ := net.SplitHostPort(f.listen); f.listen != "" && f.oidc.Issuer == "" && !console.IsLoopback(host) {
+		if host, _, err := net.SplitHostPort(f.listen); f.listen != "" && err != nil {
+			return fmt.Errorf("--console-listen is %q; it must be HOST:PORT, such as 127.0.0.1:8081, or none", f.listen)
+		} else if f.listen != "" && f.oidc.Issuer == "" && !console.IsLoopback(host) {
 			return fmt.Errorf("--console-listen is %q, but without OIDC the console listens on loopback only; give one such as 127.0.0.1:8081, or set --oidc-issuer", f.listen)
 		}
 		if listener, err = new(net.ListenConfig).Listen(cmd.Context(), "tcp", cmp.Or(f.listen, "127.0.0.1:0")); err != nil {

@@ -47,6 +47,8 @@ type reading[T any] struct {
 	value T
 	read  time.Time
 	err   error
+	// asking is set while a newer one is on its way.
+	asking bool
 }
 
 // recall returns the last answer to a question, and asks again if that was begun
@@ -58,7 +60,7 @@ func recall[T any](ctx context.Context, all *answers, q question, since time.Tim
 	if a.done == nil && a.tried.Before(since) {
 		if all.asking[q.cluster] >= maxAsking {
 			value, _ := a.value.(T)
-			return reading[T]{value, a.read, errBusy}
+			return reading[T]{value, a.read, errBusy, false}
 		}
 		all.asking[q.cluster]++
 		a.tried, a.done = time.Now(), make(chan struct{})
@@ -88,7 +90,7 @@ func recall[T any](ctx context.Context, all *answers, q question, since time.Tim
 		all.mu.Lock()
 	}
 	value, _ := a.value.(T)
-	return reading[T]{value, a.read, a.err}
+	return reading[T]{value, a.read, a.err, a.done != nil}
 }
 
 func (all *answers) find(q question) *answer {
@@ -135,5 +137,7 @@ func (r reading[T]) freshness(c *Console) Freshness {
 	if r.err != nil {
 		return c.freshness(r.read, c.Hide(r.err.Error()))
 	}
-	return c.freshness(r.read, "")
+	f := c.freshness(r.read, "")
+	f.Renewing = r.asking && !f.Pending
+	return f
 }

@@ -162,6 +162,7 @@ type Freshness struct {
 	Stale      bool      `json:"stale" doc:"It is older than it should be, or the latest try to read it failed."`
 	Error      string    `json:"error,omitempty" doc:"Why that try failed."`
 	Pending    bool      `json:"pending,omitempty" doc:"The first reading is under way."`
+	Renewing   bool      `json:"renewing,omitempty" doc:"A later one is."`
 }
 
 // slack is how long a look may take before what it replaces counts as stale.

@@ -69,6 +69,10 @@ func TestNodesAndJobsAreSortedIntoKinds(t *testing.T) {
 	r.shows("/clusters/lab/nodes?q=WORKER+7", `"total":1,"nodes":[{"name":"lab-gpu-001"`)
 	r.shows("/clusters/lab/nodes?offset=99", `"total":5,"nodes":[]`)
 	r.shows("/clusters/lab/jobs?q=train", `"pending":1,"running":1,"unknown":0},"total":1`, `"email":"viewer@example.com"`)
+	broken := lab()
+	broken.Nodes[1].Health = &plan.Health{State: plan.Faulty, Reason: "Xid 79"}
+	r.see(broken)
+	r.shows("/clusters/lab/jobs/7", `"faults":["lab-gpu-001: Xid 79"]`)
 	r.shows("/clusters/lab/nodes?filtre=xid", "unknown query parameter")
 }
 
@@ -83,6 +87,11 @@ func TestWhatIsOldOrUnknownSaysSo(t *testing.T) {
 		r.see(plan.ClusterStatus{Name: "lab", Phase: plan.PhaseUnknown, Error: errOffline.Error()}, plan.ClusterStatus{Name: "old", Phase: plan.PhaseUnknown, Error: "no answer"})
 		r.shows("/clusters/lab", `"ageSeconds":100,"stale":true,"error":"the cloud is out of reach, and the key is [secret]"},"phase":"Running"`, `"workers":4`)
 		r.shows("/clusters/old", `"delete":"the cluster's state is unknown`)
+
+		hung := lab()
+		hung.Reported = time.Now().Add(-time.Minute)
+		r.see(hung)
+		r.shows("/clusters/lab/nodes", `"ageSeconds":60,"stale":true,"error":"the head has not reported since"`)
 
 		silent := lab()
 		silent.Jobs, silent.Queue, silent.Problems = nil, nil, []string{"the head is silent"}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -144,7 +145,12 @@ func (c *Console) refresh(ctx context.Context, _ *struct{}) (Freshness, error) {
 }
 
 func (c *Console) freshnessOf(s subject) Freshness {
-	return c.freshness(s.seen, cmp.Or(s.board.failure, s.failure))
+	failure := cmp.Or(s.board.failure, s.failure)
+	// A report counts for some time after its head has stopped writing new ones.
+	if !s.Reported.IsZero() && s.seen.Sub(s.Reported) > 2*wire.Heartbeat {
+		return c.freshness(s.Reported, cmp.Or(failure, "the head has not reported since"))
+	}
+	return c.freshness(s.seen, failure)
 }
 
 func (c *Console) summarize(s subject, v visitor) summary {

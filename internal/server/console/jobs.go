@@ -53,6 +53,7 @@ type jobQuery struct {
 type jobPage struct {
 	Freshness Freshness `json:"freshness"`
 	Job       workload  `json:"job"`
+	Faults    []string  `json:"faults" doc:"Those of the nodes that it runs on."`
 }
 
 func status(state string) string {
@@ -146,7 +147,13 @@ func (c *Console) routeJobs(api huma.API) {
 		if err != nil {
 			return jobPage{}, err
 		}
-		return jobPage{c.freshnessOf(s), s.job(found, visitorOf(ctx))}, nil
+		p := jobPage{c.freshnessOf(s), s.job(found, visitorOf(ctx)), []string{}}
+		for _, n := range s.Nodes {
+			if h := n.Health; h != nil && (h.State == plan.Faulty || h.State == plan.Dead) && slices.Contains(n.Jobs, found.ID) {
+				p.Faults = append(p.Faults, n.Name+": "+h.Reason)
+			}
+		}
+		return p, nil
 	})
 }
 

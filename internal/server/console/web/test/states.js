@@ -105,7 +105,7 @@ await run({
     await outside("outage");
     await tabs("atlas", "failing", { overview: /The cluster as of \d.* ago/, monitoring: /No metrics|Metrics as of/, logs: "The log cannot be read", changes: "The cluster as of" });
     await page.goto("/");
-    await shows(row(page, "atlas"), /as of \d.* ago/);
+    await shows(row(page, "atlas"), /As of \d.* ago/);
     await inspect(page, "failing-fleet");
     await outside("stop");
     await shows(page, /The fleet as of \d.* ago/, "muster serve does not answer");

@@ -352,6 +352,8 @@ await run({
     await restarts(false, async () => {
       await button(page, "Restart all workers").click();
       await shows(dialog(), "It hits 2 jobs", "Is ended");
+      // Enter in the reason files nothing.
+      await dialog().getByLabel("Reason").press("Enter");
       // A job that starts while the question stands is not ended unseen.
       const late = await slurm("sbatch --parsable -J latecomer --no-requeue --wrap 'sleep 3000'");
       await until("the late job runs", async () => (await read("/clusters/lab/jobs?status=running")).jobs.some((job) => job.id === late));

@@ -165,7 +165,7 @@ export function connect(c) {
   dialog(`Connect to ${c.summary.name}`, () => ({
     body: [
       mine?.keys.length === 0 && !c.access.osLogin && notice("warn", `${mine.name} has no SSH key here`, "Add one with Update SSH keys first."),
-      h("p", null, `In a checkout of the config repo, this logs in to the ${role}. It needs no external address, and checks the host key.`), command(muster),
+      h("p", null, `In a checkout of the config repo, this logs in to the ${role}. It needs no external address, and checks the host key. Add -i FILE if your key is not one that ssh tries by itself.`), command(muster),
       direct ? [h("p", null, "Or use plain SSH, from an address that the firewall lets in:"), command(direct)] : null,
       !c.kubernetes && [h("p", null, "Then try a job:"), command(`srun ${c.summary.gpus > 0 ? "--gpus=1 nvidia-smi -L" : "hostname"}`)],
       facts([["Machine", c.access.node], ["Address", c.access.address], ["Host key", c.access.hostKey && h("code", null, c.access.hostKey)]]),

@@ -11,7 +11,7 @@ import { button, command, findings, notice, outLink } from "../lib/ui.js";
 
 /** @typedef {import("../lib/form.js").Values} Values */
 /** @typedef {import("../lib/form.js").Field} Field */
-/** @typedef {{body: Child, buttons?: Child, submit?: () => Promise<void> | void}} View */
+/** @typedef {{body: Child, buttons?: Child, submit?: () => Promise<void> | void, grave?: boolean}} View Only its button submits a grave one. */
 
 let hasForge = true;
 
@@ -26,13 +26,15 @@ export function dialog(title, view) {
   let busy = "";
   const close = () => element.close();
   function redraw() {
-    const { body, buttons, submit } = view();
+    const { body, buttons, submit, grave } = view();
+    /** @param {KeyboardEvent} event */
+    const onkeydown = (event) => void (grave && event.key === "Enter" && event.target instanceof HTMLInputElement && event.preventDefault());
     /** @param {Event} event */
     const onsubmit = (event) => {
       event.preventDefault();
       if (!busy) void submit?.();
     };
-    draw(element, h("form", { onsubmit, "aria-busy": Boolean(busy) },
+    draw(element, h("form", { onsubmit, onkeydown, "aria-busy": Boolean(busy) },
       h("header", null, h("h2", { id: "dialog-title" }, title), button(icon("close"), close, { kind: "quiet", name: "Close" })),
       h(".content", { tabindex: 0, role: "group", "aria-labelledby": "dialog-title" }, h(".stack", null, body)),
       h(".trouble", { role: "alert" }, problem && notice("bad", sentence(problem.message), ...problem.details)),
@@ -79,13 +81,17 @@ export const goAhead = (label, { danger, ready = true }) => h("button.button", {
  * @property {() => void} [done]
  */
 
+/** The editor's advice names the commands' flags, which here are fields. @param {string} advice */
+const forForms = (advice) => advice.replace(" with --name, or move it away", "").replace(/(use|pass) --partitions/, "tick Copy the partitions")
+  .replace("pass --new-volumes", "tick Start with empty volumes").replace("add --resolve", "tick Pin a family to its newest image");
+
 /** @param {Api["Proposal"]} p */
 function review(p) {
   const { files, notes, title } = p.edit;
-  if (p.refused) return [notice("bad", "This edit is refused, and nothing was changed"), findings(p.edit.findings)];
+  if (p.refused) return [notice("bad", "This edit is refused, and nothing was changed"), findings(p.edit.findings.map((f) => ({ ...f, message: forForms(f.message) })))];
   return [
     files.length === 0 ? notice("good", "The branch says so already", "There is nothing to propose.") : h("p.lead", null, title),
-    notes.map((note) => h("p.note", null, note)),
+    notes.map((note) => h("p.note", null, forForms(note))),
     p.plans.map((one) => [
       h("h3", null, `Plan for ${one.cluster}, once it is merged`),
       plan(one, h("p.muted", null, one.findings.some((f) => f.severity === "deny") ? "Nothing is applied while it is refused." : "No machine, volume or network changes.")),
@@ -102,7 +108,7 @@ function proposed({ edit: { pullRequest: pr, title }, warning }) {
     pr.url ? [
       notice("good", `Pull request #${pr.number} ${pr.existing ? "was already open" : "is open"}`, title, "Nothing changes until it is merged."),
       h("p", null, outLink(`Review pull request #${pr.number}`, pr.url, "button primary")),
-    ] : [notice("good", "The edit is on a branch", `The repo has no forge, so there is no pull request. Nothing changes until it is merged into ${pr.base}:`), command(`git merge ${pr.branch}`)],
+    ] : [notice("good", "The edit is on a branch", `The repo has no forge, so there is no pull request. Nothing changes until you merge it. In the config repo, on ${pr.base}:`), command(`git merge ${pr.branch}`)],
     warning ? notice("warn", sentence(warning)) : null,
   ];
 }
@@ -140,7 +146,7 @@ export function edit(action) {
     const denied = shown.plans.some((p) => p.findings.some((f) => f.severity === "deny"));
     return {
       body: [
-        sound && action.typed && h(".stack", null, notice("bad", "Once it is merged, this cannot be undone"), fields("edit", [{ name: "name", label: `Type ${action.cluster} to confirm` }], typed, d.redraw)),
+        sound && action.typed && h(".stack", null, notice("bad", "Once it is merged, this cannot be undone"), fields("edit", [{ name: "name", label: `Type ${action.cluster} to confirm`, hint: typed.name && typed.name !== action.cluster && "That is not its name." }], typed, d.redraw)),
         review(shown),
       ],
       buttons: [
@@ -157,7 +163,7 @@ export function edit(action) {
 const stakes = ({ jobs: hit, jobsUnknown, warnings }, fate) => [
   warnings.map((warning) => notice("warn", sentence(warning))),
   jobsUnknown ? notice("warn", "The jobs that this would hit are unknown", sentence(jobsUnknown))
-    : hit.length === 0 ? h("p.muted", null, "It hits no running job.") : [h("h3", null, `It hits ${count(hit.length, "job")}`), jobs(hit, hit.length, fate)],
+    : hit.length === 0 ? h("p.muted", null, "It hits no running job.") : [h("h3", null, hit.every((job) => fate(job) === "Runs on") ? "It ends no job" : `It hits ${count(hit.length, "job")}`), jobs(hit, hit.length, fate)],
 ];
 
 /** Shows what a request would hit, and files it. @template {Operation} O @param {Action<O> & {verb: string, fate?: string}} action */
@@ -198,7 +204,7 @@ export function request(action) {
         h(".stack", null, shown && stakes(shown, (j) => (j.awaited ? "Is waited for" : action.fate ?? "Is ended"))),
       ],
       buttons: [d.cancel(), goAhead(action.verb, { danger: action.danger || values.force === "on", ready: Boolean(shown) && !d.busy() })],
-      submit: () => shown && submit(),
+      submit: () => shown && submit(), grave: action.danger || values.force === "on",
     };
   });
   void preview();

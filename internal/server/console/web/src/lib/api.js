@@ -118,7 +118,7 @@ async function load(slot) {
   );
   if (turn !== slot.turn) return;
   Object.assign(slot, outcome, { busy: false });
-  const pending = slot.error?.status === 503 || Object.values(slot.data ?? {}).some((part) => part?.pending === true);
+  const pending = slot.error?.status === 503 || Object.values(slot.data ?? {}).some((part) => part?.pending === true || part?.renewing === true);
   slot.due = Date.now() + (pending ? 700 : slot.error ? Math.min(slot.every, pace) : slot.every);
   changed();
 }

@@ -36,11 +36,14 @@ const moment = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle
 /** Shows a time in the viewer's zone. @param {string | undefined} iso */
 export const time = (iso) => (iso ? h("time", { datetime: iso, title: iso }, moment.format(new Date(iso))) : none);
 
+/** Puts the times in the server's own words into the viewer's zone. @param {string} text */
+export const localTimes = (text) => text.replace(/\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, (iso) => (Number.isNaN(Date.parse(iso)) ? iso : moment.format(new Date(iso))));
+
 /** A name, such as a node's or a program's, keeps its spelling. @param {string} text */
 export const capital = (text) => (/^(\S*[-./@\d]\S|muster|slurm\w)/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1));
 
 /** @param {string} text */
-export const sentence = (text) => capital(text) + (/[.?!]$/.test(text) ? "" : ".");
+export const sentence = (text) => capital(localTimes(text)) + (/[.?!]$/.test(text) ? "" : ".");
 
 /** @param {string | undefined} path */
 export const imageName = (path) => path?.replace(/^projects\/([^/]+)\/global\/images\//, "$1/") || none;

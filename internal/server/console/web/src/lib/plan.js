@@ -1,7 +1,7 @@
 // Shows what a plan or a request would do, and to whose jobs.
 
 import { h } from "./dom.js";
-import { capital, count, dollars, hourly, none, number, some, time } from "./format.js";
+import { capital, count, dollars, hourly, localTimes, none, number, some, time } from "./format.js";
 import { badge, facts, findings, muted, notice, table } from "./ui.js";
 
 const signs = { create: "+", update: "~", replace: "±", delete: "−" };
@@ -22,7 +22,7 @@ export const steps = (list) => h("ul.steps", null, list.toSorted((a, b) => minor
     h(".deed", null, h("strong", null, capital(step.deed)), harms[step.disruption] && !minor(step) ? badge("failed", harms[step.disruption]) : null,
       causes[step.cause] ? badge("", causes[step.cause]) : null, step.existing && badge("", "Needed anyway")),
     h(".values", null, step.fields.map((f) => h("div", null, `${f.name}: `, f.from !== "" && `${f.from} → `, f.to || "(none)"))),
-    h("div", null, step.waits.map((wait) => h(".wait", null, badge("pending", "Waits"), " ", wait.count < step.count && `${wait.who}: `, wait.reason)))))));
+    h("div", null, step.waits.map((wait) => h(".wait", null, badge("pending", "Waiting"), " ", wait.count < step.count && `${wait.who}: `, localTimes(wait.reason))))))));
 
 /** @param {Api["Job"][]} list @param {number} total @param {(job: Api["Job"]) => string} fate */
 export const jobs = (list, total, fate) => [
@@ -58,7 +58,7 @@ export const plan = (p, idle) => h(".plan", null,
   h(".stack", null, findings(p.findings)),
   p.cost && p.steps.length > 0 && costLine(p.cost),
   p.jobsUnknown && p.steps.length > 0 ? notice("warn", "The jobs that this touches are unknown", p.jobsUnknown) : null,
-  p.jobCount > 0 && h("div", null, h("h3", null, `It touches ${count(p.jobCount, "running job")}`), jobs(p.jobs, p.jobCount, (j) => (j.awaited ? "Is waited for" : "Is not waited for"))),
+  p.jobCount > 0 && h("div", null, h("h3", null, `It touches ${count(p.jobCount, "running job")}`, p.steps.some((step) => step.existing) && muted(", counting the steps that are needed anyway")), jobs(p.jobs, p.jobCount, (j) => (j.awaited ? "Is waited for" : "Is not waited for"))),
   p.steps.length > 0 ? steps(p.steps) : !p.error && idle);
 
 /** @param {Api["EditFile"]} file */

@@ -3,7 +3,7 @@ import { h } from "../lib/dom.js";
 import { capital, sentence, time } from "../lib/format.js";
 import { plan } from "../lib/plan.js";
 import { offset } from "../lib/route.js";
-import { badge, card, muted, notice, pager, staleness, table, when } from "../lib/ui.js";
+import { badge, card, muted, notice, pager, staleness, table, updated, when } from "../lib/ui.js";
 import { commitId, pullList } from "./fleet.js";
 
 const limit = 25;
@@ -35,7 +35,7 @@ export function changesTab({ summary: s }) {
         c.behind ? notice("warn", sentence(c.behind)) : null,
         plan(c.plan, !refused && !c.behind && notice("good", "Nothing to do", "The cluster is as the branch describes it.")))),
       c.pulls.length > 0 && card("Open pull requests", null, pullList(c.pulls)),
-      card("History", null,
+      card("History", updated(read, c.history),
         c.history.error ? staleness(read, c.history, "The history") : null,
         c.events.length > 0 ? eventTable(c.events.slice(offset(), offset() + limit), c.subjects) : !c.history.error && h("p.none", null, c.history.pending ? "Loading…" : "Nothing has happened yet."),
         pager(offset(), limit, c.events.length, "recent events")),

@@ -44,9 +44,10 @@ function totals(clusters) {
   const sum = (part) => clusters.reduce((total, c) => total + (part(c) ?? 0), 0);
   const unheard = sum((c) => Number(Boolean(c.silence)));
   const leftOut = unheard > 0 && `Leaves out ${count(unheard, "cluster")} not heard from`;
-  const [used, gpus, running] = [sum((c) => c.gpusUsed), sum((c) => (c.silence ? 0 : c.gpus)), sum((c) => Number(c.phase === "Running"))];
+  const [used, gpus] = [sum((c) => c.gpusUsed), sum((c) => (c.silence ? 0 : c.gpus))];
+  const phases = [...new Set(clusters.map((c) => c.phase))].map((phase) => `${number(sum((c) => Number(c.phase === phase)))} ${phase.toLowerCase()}`);
   return h(".stats", null,
-    stat("Clusters", number(clusters.length), `${number(running)} running`),
+    stat("Clusters", number(clusters.length), phases.join(", ")),
     stat("GPUs in use", [number(used), muted(` / ${number(gpus)}`)], leftOut, meter(used, gpus)),
     stat("Jobs running", number(sum((c) => c.jobs?.running)), leftOut || `${number(sum((c) => c.jobs?.pending))} pending`),
     stat("Cost per hour", (sum((c) => c.cost?.unknown.length ?? Number(c.phase === "Unknown")) > 0 ? "≥ " : "") + dollars(sum((c) => c.cost?.hourly)), `${dollars(sum((c) => c.cost?.monthly), 0)} a month, at list prices`));

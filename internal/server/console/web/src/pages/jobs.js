@@ -52,7 +52,8 @@ export function jobsTab({ summary: s }) {
       when(read, (page) => [
         page.jobs.length > 0 ? jobTable(s.name, page.jobs)
           : location.search ? empty("No jobs match", link("Show them all", route))
-            : page.silence ? empty("The jobs are unknown", "The head is not reporting.") : empty("No jobs yet", s.workers > 0 && "Connect to the cluster and submit one."),
+            : page.silence ? empty("The jobs are unknown", "The head is not reporting.")
+              : s.phase === "Terminated" || s.phase === "Failed" ? empty("No jobs", "The cluster has ended, and has no head to ask for its old ones.") : empty("No jobs yet", s.workers > 0 && "Connect to the cluster and submit one."),
         pager(offset(), limit, page.total, "jobs"),
       ])),
   ];

@@ -37,7 +37,7 @@ function attach(cluster, section) {
       shape(v).existing && { name: "existing", label: v.kind === "bucket" ? "Bucket" : "Its name in the cloud", hint: "muster mounts it, and never changes or deletes it." },
       v.kind === "bucket" && {
         name: "account", label: "Service account", optional: true, example: "NAME@PROJECT.iam.gserviceaccount.com",
-        hint: "The machines read the bucket as this, if they have no account yet. Giving one replaces each machine once its jobs have ended.",
+        hint: "It is needed unless gcp.nodeServiceAccount is set already. The machines read the bucket as this. Giving one replaces each machine once its jobs have ended.",
       },
       v.kind === "nfs" && { name: "source", label: "Export", example: "10.1.0.2:/home" },
       shape(v).made && (v.kind === "lustre" ? { name: "throughput", label: "MB/s for each TiB", options: plain(["500", "125", "250", "1000"]) } : { name: "tier", label: "Tier", options: plain(tiers) }),
@@ -54,12 +54,12 @@ function attach(cluster, section) {
   });
 }
 
-/** @param {Api["Summary"]} s @param {string} label @param {Api["Volume"][]} volumes */
-const volumeTable = (s, label, volumes) => table(label, [
+/** @param {Api["Summary"]} s @param {string} label @param {Api["Volume"][]} volumes @param {boolean} home Whether the head's disk provides /home. */
+const volumeTable = (s, label, volumes, home) => table(label, [
   { head: "Volume", cell: (v) => stacked(h("strong", null, v.name), v.config?.existing || v.config?.source || (v.config && v.cloud?.name)) },
   { head: "State", cell: (v) => badge(v.state, v.state === "described" ? "Not made" : undefined) },
   { head: "Kind", cell: (v) => stacked(kinds[v.config?.kind ?? v.cloud?.kind ?? ""], v.config?.tier || v.cloud?.type), kind: "extra" },
-  { head: "Mounted at", cell: (v) => (v.config ? [h("code", null, v.config.mountPath), v.config.readOnly && muted(" read-only")] : none) },
+  { head: "Mounted at", cell: (v) => (v.config ? [h("code", null, v.config.mountPath), v.config.readOnly && muted(" read-only")] : home && v.cloud?.kind === "disk" && v.state === "attached" ? h("code", null, "/home") : none) },
   { head: "Size", cell: (v) => (v.cloud?.sizeGiB || v.config?.sizeGiB ? size(v.cloud?.sizeGiB || v.config?.sizeGiB || 0) : none), kind: "number" },
   { head: "Per month", cell: (v) => (v.cloud?.monthly === undefined ? none : dollars(v.cloud.monthly)), kind: "number extra" },
   { head: "Protected", cell: (v) => (v.cloud ? (v.cloud.protected ? "Yes" : "No") : none), kind: "extra" },
@@ -73,5 +73,5 @@ const volumeTable = (s, label, volumes) => table(label, [
 export const volumesTab = ({ summary: s }) => when(use("volumes", path("clusters", s.name, "volumes")), ({ volumes }) => sections.map((section) => {
   const own = volumes.filter((v) => v.category === section.category);
   return card(section.title, button([icon("plus"), "Attach"], () => attach(s.name, section), { why: s.unavailable["attach-volume"], name: `Attach a ${section.noun}` }),
-    own.length > 0 ? volumeTable(s, `List of ${section.title.toLowerCase()}`, own) : h("p.none", null, section.none));
+    own.length > 0 ? volumeTable(s, `List of ${section.title.toLowerCase()}`, own, !volumes.some((v) => v.config?.mountPath === "/home")) : h("p.none", null, section.none));
 }));

@@ -4,7 +4,7 @@ import { chartCard } from "../lib/chart.js";
 import { h } from "../lib/dom.js";
 import { count, duration, none, number, time } from "../lib/format.js";
 import { choice, offset } from "../lib/route.js";
-import { button, card, empty, facts, heading, link, muted, pager, refreshButton, segments, updated, when } from "../lib/ui.js";
+import { button, card, empty, facts, heading, link, muted, notice, pager, refreshButton, segments, updated, when } from "../lib/ui.js";
 import { troubles } from "./cluster.js";
 import { jobBadge } from "./jobs.js";
 import { charts, pace } from "./monitoring.js";
@@ -45,7 +45,7 @@ function metrics(cluster, job) {
 const cards = (s, cluster, job) => h(".columns.three", null,
   card("Workload", null, facts([
     ["Name", job.name], ["ID", h("code", null, job.id)], ["Creator", job.email ?? job.user], ["Partition", job.partition],
-    job.exitCode !== undefined && ["Exit code", job.exitCode],
+    job.exitCode !== undefined && job.status !== "cancelled" && ["Exit code", job.exitCode],
   ])),
   card("Cluster", null, facts([
     ["Name", link(cluster, path("clusters", cluster))], ["ID", s && h("code", null, s.id)],
@@ -71,7 +71,10 @@ export function workloadPage(cluster, id) {
         job && [h("span", null, `Job ${job.id}, by ${job.user}`), h("span", null, job.reason && `Waits for: ${job.reason}`)],
         job && button("Delete", () => deleteJob(cluster, job), { why, kind: "danger" })),
       about.data && troubles(about, about.data),
-      when(read, ({ job }) => [cards(about.data?.summary, cluster, job), metrics(cluster, job)]),
+      when(read, ({ job, faults }) => [
+        faults.length > 0 && notice("bad", `${faults.length === 1 ? "A node" : `${number(faults.length)} nodes`} under this job ${faults.length === 1 ? "has" : "have"} a fault`, ...faults.slice(0, 5)),
+        cards(about.data?.summary, cluster, job), metrics(cluster, job),
+      ]),
     ],
   };
 }
