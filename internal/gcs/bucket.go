@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -146,6 +147,11 @@ func (b *Bucket) wrap(action, key string, err error) error {
 	if hasStatus(err, http.StatusNotFound) {
 		// A missing object has been told apart by now.
 		err = ErrNoBucket
+	} else if reply, ok := errors.AsType[*googleapi.Error](err); ok && reply.Message == "" {
+		// The client leaves a download's error as it came, and would print all of that.
+		var body struct{ Error struct{ Message string } }
+		_ = json.Unmarshal([]byte(reply.Body), &body)
+		reply.Message = body.Error.Message
 	}
 	return fmt.Errorf("%s gs://%s/%s%s: %w", action, b.name, b.prefix, key, err)
 }

@@ -95,6 +95,7 @@ type eventPayload struct {
 	PullRequest struct {
 		Number     int
 		State      string
+		Title      string
 		URL        string `json:"html_url"`
 		Head, Base struct {
 			Ref, SHA string
@@ -139,7 +140,7 @@ func ParseEvent(name string, payload []byte) (Event, error) {
 		}
 		branchless := pr.Head.Label != nil && *pr.Head.Label == ""
 		e.PullRequest = PullRequest{
-			Number: pr.Number, URL: pr.URL, Head: pr.Head.SHA, HeadBranch: pr.Head.Ref, BaseBranch: pr.Base.Ref,
+			Number: pr.Number, Title: pr.Title, URL: pr.URL, Head: pr.Head.SHA, HeadBranch: pr.Head.Ref, BaseBranch: pr.Base.Ref,
 			Fork: pr.Head.Repo.ID <= 0 || pr.Head.Repo.ID != pr.Base.Repo.ID || branchless, Open: open,
 		}
 	}

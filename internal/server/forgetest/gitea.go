@@ -85,6 +85,7 @@ func GiteaUnder(t testing.TB, subPath string) *Server {
 	s.must(err)
 	f.forwardTo(s.direct)
 	s.populateGitea(password)
+	s.must(g.lightenHooks())
 	return s
 }
 
@@ -143,6 +144,24 @@ func (g *giteaHome) prepare() (err error) {
 	}
 	g.program = reachable
 	return errors.Join(os.Chown(g.dir, uid, gid), g.configure(0), os.Chown(g.config(), uid, gid))
+}
+
+// lightenHooks spares the runs of Gitea's program that would do nothing, which are
+// most of what a pull request costs. It ignores its own pushes, and its update hook
+// only keeps people from pushing to refs/pull.
+func (g *giteaHome) lightenHooks() error {
+	hooks := filepath.Join(g.dir, "data", "gitea-repositories", Repo+".git", "hooks")
+	for _, name := range []string{"pre-receive", "post-receive"} {
+		text, err := os.ReadFile(filepath.Join(hooks, name))
+		if err != nil {
+			return err
+		}
+		lightened := strings.Replace(string(text), "\n", "\n[ \"$GITEA_INTERNAL_PUSH\" = true ] && exit 0\n", 1)
+		if err := os.WriteFile(filepath.Join(hooks, name), []byte(lightened), 0o755); err != nil {
+			return err
+		}
+	}
+	return os.Remove(filepath.Join(hooks, "update"))
 }
 
 func (g *giteaHome) config() string { return filepath.Join(g.dir, "app.ini") }

@@ -103,7 +103,7 @@ await run({
     await tabs("atlas", "silent", { overview: "Nodes and jobs are unknown", nodes: "slurmctld does not answer", jobs: "pretrain-70b" });
     await shows(row(page, "pretrain-70b"), "Unknown");
     await outside("outage");
-    await tabs("atlas", "failing", { overview: /The cluster as of \d.* ago/, monitoring: /No metrics|Metrics as of/, logs: "The log cannot be read", changes: "The cluster as of" });
+    await tabs("atlas", "failing", { overview: /The cluster as of \d.* ago/, monitoring: /No metrics|Metrics as of/, logs: /Error 403: Forbidden/, changes: "The cluster as of" });
     await page.goto("/");
     await shows(row(page, "atlas"), /As of \d.* ago/);
     await inspect(page, "failing-fleet");

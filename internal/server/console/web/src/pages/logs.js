@@ -31,7 +31,7 @@ export function logsTab({ summary: s, kubernetes }) {
   return h("section.card", { "aria-label": "Logs" },
     h(".toolbar", null,
       s.workers <= 98 ? h("select", { "aria-label": "Machine", value: others.includes(node) ? node : "", onchange }, h("option", { value: "" }, head), others.map((name) => h("option", { value: name }, name)))
-        : h("span", null, h("input.search", { "aria-label": "Machine", placeholder: `${head}, or a node's name`, list: "machines", value: typed.text, onchange, oninput: (/** @type {Event} */ e) => (typed.text = control(e).value, set({})) }),
+        : h("span", null, h("input.search", { "aria-label": "Machine", placeholder: `${head}, or a node`, list: "machines", value: typed.text, onchange, oninput: (/** @type {Event} */ e) => (typed.text = control(e).value, set({})) }),
           h("datalist", { id: "machines" }, others.map((value) => h("option", { value })))),
       read.data && select("Log", "log", param("log") || read.data.log, plain(read.data.logs)),
       select("Lines", "lines", length, lengths.map((n) => [n, `Last ${n} lines`])),
