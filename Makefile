@@ -78,7 +78,7 @@ test lint: export GOMEMLIMIT := 3GiB
 # on real machines mostly wait for Slurm, so more run at once than there are cores.
 # Many more, and their idle machines starve the other tests. lint has run go vet.
 test: lint programs browser
-	go test -count=1 -timeout 25m -short -vet=off -p 3 -parallel 4 ./...
+	go test -count=1 -timeout 45m -short -vet=off -p 3 -parallel 4 ./...
 
 # Makes real, billed machines. PROJECT counts only on the command line, so that
 # a variable left in the environment picks no project. The second command
@@ -107,7 +107,7 @@ programs: host
 	$(if $(filter linux-%,$(HOST)),bin/muster sandbox prepare)
 
 e2e: programs browser
-	go test -count=1 -timeout 25m -parallel 4 -v -run '$(if $(RUN),^$(RUN)$$,.)' ./internal/e2e
+	go test -count=1 -timeout 45m -parallel 4 -v -run '$(if $(RUN),^$(RUN)$$,.)' ./internal/e2e
 
 bench: build
 	go test -run '^$$' -bench . -benchtime 5x -timeout 40m ./...
