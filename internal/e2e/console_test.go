@@ -92,28 +92,34 @@ func TestConsoleStates(t *testing.T) {
 	deed := func(do func()) func(...string) string {
 		return func(...string) string { do(); return "" }
 	}
-	w.browse("states.js", map[string]any{"chromium": chromium, "url": c.url, "address": c.address}, map[string]func(...string) string{
+	// With the 40 of the other pool, the cluster has 1,000 workers.
+	train := 960
+	if testing.Short() {
+		train = 120
+	}
+	half := train * 8 / 15
+	w.browse("states.js", map[string]any{"chromium": chromium, "url": c.url, "address": c.address, "train": train, "half": half}, map[string]func(...string) string{
 		"git": func(args ...string) string { return w.git(args...) },
 		"grow": deed(func() {
-			w.muster(0, "sandbox", "reservation", "h100-block", "--project", "acme-ml", "--zone", "us-central1-a", "--machine-type", "a3-highgpu-8g", "--count", "960")
+			w.muster(0, "sandbox", "reservation", "h100-block", "--project", "acme-ml", "--zone", "us-central1-a", "--machine-type", "a3-highgpu-8g", "--count", strconv.Itoa(train))
 			w.write("clusters/atlas/cluster.cue", `cluster: repair: mode: "close"`,
-				`cluster: pools: train: {machineType: "a3-highgpu-8g", size: 960, capacity: {model: "reservation", reservation: "h100-block"}}`,
+				fmt.Sprintf(`cluster: pools: train: {machineType: "a3-highgpu-8g", size: %d, capacity: {model: "reservation", reservation: "h100-block"}}`, train),
 				`cluster: pools: eval: {machineType: "g2-standard-24", size: 40}`,
 				`cluster: partitions: {train: {pools: ["train"], default: true, maxTime: "336h"}, eval: {pools: ["eval"], maxTime: "4h"}}`)
 			w.write("clusters/broken/cluster.cue", `cluster: pools: gpu: {machineType: "a4-highgpu-8g", size: 2, soleTenant: true}`)
 			w.commit()
-			c.shows("/clusters/atlas", `"ready":1000`)
+			c.shows("/clusters/atlas", fmt.Sprintf(`"ready":%d`, train+40))
 			for _, job := range []simulated.Submission{
-				{Name: "pretrain-70b", User: "ada", Nodes: 512}, {Name: "ablation", User: "bob", Nodes: 256}, {Name: "distil", User: "bob", Nodes: 96, GPUsPerNode: 4},
-				{Name: "evaluate", User: "ada", Nodes: 24, Partition: "eval"}, {Name: "next-run", User: "ada", Nodes: 512},
+				{Name: "pretrain-70b", User: "ada", Nodes: half}, {Name: "ablation", User: "bob", Nodes: half / 2}, {Name: "distil", User: "bob", Nodes: train / 10, GPUsPerNode: 4},
+				{Name: "evaluate", User: "ada", Nodes: 24, Partition: "eval"}, {Name: "next-run", User: "ada", Nodes: half},
 			} {
 				_, err := atlas.Submit(t.Context(), job)
 				w.must(err)
 			}
-			for _, node := range []string{"atlas-train-077", "atlas-train-930", "atlas-train-931"} {
-				w.must(atlas.Drain(t.Context(), node, "bad cable"))
+			for _, node := range []int{77, train - 4, train - 3} {
+				w.must(atlas.Drain(t.Context(), fmt.Sprintf("atlas-train-%03d", node), "bad cable"))
 			}
-			w.fault("xid", "atlas-train-412", "79")
+			w.fault("xid", "atlas-train-042", "79")
 			c.shows("/clusters/atlas/overview", `"faulty":1`)
 		}),
 		"silence": deed(func() {

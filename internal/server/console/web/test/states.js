@@ -54,24 +54,24 @@ await run({
     await shows(page, "There is no such page");
   },
 
-  async "a thousand nodes stay readable"() {
+  async "a large cluster stays readable"() {
     await outside("grow");
     await page.goto("/clusters/atlas");
     await shows(page, "Faulty", "Drained");
-    assert.equal(await page.locator(".map .cell").count(), 1000);
+    assert.equal(await page.locator(".map .cell").count(), scene.train + 40);
     await inspect(page, "large-overview");
     await page.locator(".map .cell.faulty").first().click();
     await shows(page, "Xid 79");
     await inspect(page, "faulty-node");
-    await choose(page, "Actions for atlas-train-412", "Dismiss faults");
+    await choose(page, "Actions for atlas-train-042", "Dismiss faults");
     await request("Dismiss faults", "nothing has mended");
-    await shows(page, /Dismiss.* atlas-train-412/i);
+    await shows(page, /Dismiss.* atlas-train-042/i);
     await page.goto("/clusters/atlas/nodes?pool=train");
     await button(page, "Next").click();
-    await shows(page, "51–100 of 960 nodes");
+    await shows(page, `51–100 of ${scene.train} nodes`);
     await page.getByLabel("Select atlas-train-051").check();
     await button(page, "Select all that match").click();
-    await shows(page, "960 nodes selected", "°C");
+    await shows(page, `${scene.train} nodes selected`, "°C");
     await inspect(page, "large-nodes");
     await page.goto("/clusters/atlas/nodes/atlas-eval-040");
     for (const verb of ["Restart", "Replace"]) {
@@ -81,7 +81,7 @@ await run({
     }
     await page.goto("/clusters/atlas/jobs");
     await page.getByRole("link", { name: "pretrain-70b" }).click();
-    await shows(page, "1–2 of 512 nodes");
+    await shows(page, `1–2 of ${scene.half} nodes`);
     await charted(page, "Power");
     if (every) await tabs("atlas", "large", { jobs: "pretrain-70b", monitoring: "lines are overlaid", pools: "°C", details: "Reserved" });
     await page.goto("/");

@@ -351,7 +351,8 @@ await run({
   async "an admin restarts, terminates and deletes"() {
     await restarts(false, async () => {
       await button(page, "Restart all workers").click();
-      await shows(dialog(), "It hits 2 jobs", "Is ended");
+      // The count may still include the job that has just read a worker's boot ID.
+      await shows(dialog(), /It hits [23] jobs/, "pretrain", hostile, "Is ended");
       // Enter in the reason files nothing.
       await dialog().getByLabel("Reason").press("Enter");
       // A job that starts while the question stands is not ended unseen.
