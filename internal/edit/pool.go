@@ -39,11 +39,12 @@ func CreatePool(cluster, name string, pool NewPool) Request {
 		actualDir, ok := s.resolve(dir)
 		base := "/pool-" + name + ".cue"
 		_, exists := c.Pools[name]
+		misnamed := checkKey("a pool", name)
 		switch _, taken := s.resolve(dir + base); {
 		case exists:
 			return refuse(s.locate(cluster, "pools", name), "cluster %s has a pool %s already; choose another name, or change that one with muster scale", cluster, name)
-		case checkKey("a pool", name) != nil:
-			return refuse(load.Position{File: dir}, "%v", checkKey("a pool", name))
+		case misnamed != nil:
+			return refuse(load.Position{File: dir}, "%v", misnamed)
 		case !ok:
 			return refuse(load.Position{File: dir}, "it is not a directory of this repo; add the pool by hand")
 		case taken:
