@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/load"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -70,7 +71,7 @@ func Add(cluster, title string, draft Draft) Request {
 		}
 		// Before its first cluster, a repo has no settings to compare.
 		if strays := s.disturbed(next, cluster); len(strays) > 0 && len(s.config.Sources) > 0 {
-			return refuse(at, "the new cluster would also change %s; choose another name with --name", some(strays))
+			return refuse(at, "the new cluster would also change %s; choose another name with --name", abridge.Some(strays))
 		}
 		*s = *next
 		return nil

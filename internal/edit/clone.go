@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/load"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -144,7 +145,7 @@ func (c *cloning) noteDifferences() {
 	if !c.Partitions {
 		got := find(c.config, c.Name).Partitions
 		if !maps.Equal(flatten(got), flatten(c.source.Partitions)) {
-			c.note("The partitions of %s stay behind, so the clone has %s. To copy them, use --partitions.", c.source.Name, some(slices.Sorted(maps.Keys(got))))
+			c.note("The partitions of %s stay behind, so the clone has %s. To copy them, use --partitions.", c.source.Name, abridge.Some(slices.Sorted(maps.Keys(got))))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.source.Pools)) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/load"
 	"github.com/muster-hpc/muster/internal/load/cuefile"
 	"github.com/muster-hpc/muster/schema"
@@ -44,7 +45,7 @@ func (c *cloning) write(ctx context.Context) error {
 		return reasons
 	}
 	if strays := c.disturbed(next, c.Name); len(strays) > 0 {
-		return refuse(c.locate(c.source.Name), "the clone would also change %s; give it another name", some(strays))
+		return refuse(c.locate(c.source.Name), "the clone would also change %s; give it another name", abridge.Some(strays))
 	}
 	*c.session = *next
 	return nil

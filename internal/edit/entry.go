@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"cuelang.org/go/cue/ast"
+
+	"github.com/muster-hpc/muster/internal/abridge"
 )
 
 // A field is one of a record's, with a value that spell can write.
@@ -134,7 +136,7 @@ func (s *session) changeEntry(ctx context.Context, cluster string, path []string
 	case len(failed) > 0 && len(failed[0].denials) > 0:
 		return refusal(failed[0].denials)
 	case len(failed) > 0 && len(failed[0].strays) > 0:
-		return e.refusal("changing %s would also change %s; edit this by hand", e.field(), some(failed[0].strays))
+		return e.refusal("changing %s would also change %s; edit this by hand", e.field(), abridge.Some(failed[0].strays))
 	case !wanted:
 		return e.unremovable(failed)
 	}

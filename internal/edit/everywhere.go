@@ -9,6 +9,7 @@ import (
 
 	"cuelang.org/go/cue/ast"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/load"
 )
 
@@ -42,7 +43,7 @@ func (s *session) noteHolders(swaps map[string]string) {
 		}
 	}
 	if len(places) > 0 {
-		s.note("The old key still lets in %s. To end that too, remove it there with --all-clusters.", some(places))
+		s.note("The old key still lets in %s. To end that too, remove it there with --all-clusters.", abridge.Some(places))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/load"
 )
 
@@ -65,7 +66,7 @@ func AddKeys(cluster, user, label string, keys ...string) Request {
 		var prints []string
 		for _, key := range keys {
 			if has := k.holding(key); len(has) > 0 {
-				k.note("%s has this key already, as %s.", user, some(has))
+				k.note("%s has this key already, as %s.", user, abridge.Some(has))
 				continue
 			}
 			name := cmp.Or(label, defaultLabel(key))
@@ -104,7 +105,7 @@ func ReplaceKey(cluster, user, key string, opts KeyOptions) Request {
 				wanted[old] = ""
 			}
 		case k.keys[label] == "":
-			return fmt.Errorf("%s has %d keys (%s); choose one with --label, or pass --all", user, len(labels), some(labels))
+			return fmt.Errorf("%s has %d keys (%s); choose one with --label, or pass --all", user, len(labels), abridge.Some(labels))
 		}
 		wanted[label] = key
 		k.result.Title = fmt.Sprintf("Replace %s with %s", k.describe(wanted, opts), fingerprint(key))
@@ -125,7 +126,7 @@ func RemoveKeys(cluster, user string, which []string, opts KeyOptions) Request {
 		case opts.All:
 			which = k.labels()
 		case len(which) == 0:
-			return fmt.Errorf("say which key to remove, or pass --all; %s has %s", user, cmp.Or(some(k.labels()), "none"))
+			return fmt.Errorf("say which key to remove, or pass --all; %s has %s", user, cmp.Or(abridge.Some(k.labels()), "none"))
 		}
 		wanted, elsewhere := map[string]string{}, map[string]string{}
 		for _, name := range which {

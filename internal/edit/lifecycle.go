@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/load"
 	"github.com/muster-hpc/muster/internal/load/cuefile"
 	"github.com/muster-hpc/muster/schema"
@@ -82,7 +83,7 @@ func Delete(status plan.ClusterStatus, discard bool) Request {
 			return err
 		}
 		if strays := s.disturbed(next, name); len(strays) > 0 {
-			return refuse(s.locate(name), "removing clusters/%s would also change %s; move what is shared out of it first", name, some(strays))
+			return refuse(s.locate(name), "removing clusters/%s would also change %s; move what is shared out of it first", name, abridge.Some(strays))
 		}
 		for _, file := range stored {
 			data, err := s.tree.read(ctx, file)
@@ -142,7 +143,7 @@ func (s *session) checkSaved(ctx context.Context, cluster, dir string) error {
 	if len(unsaved) == 0 {
 		return nil
 	}
-	return refuse(load.Position{File: unsaved[0], Line: 1}, "Git does not have what is in %s; commit or move that first, or pass --discard to lose it", some(unsaved))
+	return refuse(load.Position{File: unsaved[0], Line: 1}, "Git does not have what is in %s; commit or move that first, or pass --discard to lose it", abridge.Some(unsaved))
 }
 
 // asTerminated returns the files that Terminate makes of the last commit's, by

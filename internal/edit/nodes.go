@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -33,7 +34,7 @@ func RemoveNodes(status plan.ClusterStatus, nodes []string) Request {
 				return err
 			}
 			if len(node.Jobs) > 0 {
-				s.note("%s goes when its jobs have ended: %s.", name, some(node.Jobs))
+				s.note("%s goes when its jobs have ended: %s.", name, abridge.Some(node.Jobs))
 			}
 			mark := Setting{Path: []string{"nodes", name, "removed"}, Value: true}
 			if node.Adopted {
@@ -64,7 +65,7 @@ func listings(pool, name string) [][]string {
 // that were removed.
 func AddNodes(cluster, pool string, names []string, deleteOnRemoval bool) Request {
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	return Request{cluster: cluster, title: fmt.Sprintf("Add %s to %s/%s", some(names), cluster, pool), work: func(ctx context.Context, s *session) error {
+	return Request{cluster: cluster, title: fmt.Sprintf("Add %s to %s/%s", abridge.Some(names), cluster, pool), work: func(ctx context.Context, s *session) error {
 		c, err := s.cluster(cluster)
 		if err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"cuelang.org/go/cue/format"
 	"cuelang.org/go/cue/literal"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/load"
 	"github.com/muster-hpc/muster/schema"
 )
@@ -66,7 +67,7 @@ func CreatePool(cluster, name string, pool NewPool) Request {
 			return strings.HasPrefix(field, "pools."+name+".") || strings.HasPrefix(field, "machineTypes.") || strings.HasPrefix(field, "partitions.")
 		})
 		if len(strays) > 0 {
-			return refuse(load.Position{File: dir + base}, "the new pool would also change %s; add it by hand, and read the plan", some(strays))
+			return refuse(load.Position{File: dir + base}, "the new pool would also change %s; add it by hand, and read the plan", abridge.Some(strays))
 		}
 		s.adopt(t)
 		s.result.Changes = append(s.result.Changes, Change{Cluster: cluster, Path: "pools." + name + ".size", To: find(s.config, cluster).Pools[name].Size})

@@ -3,9 +3,10 @@ package edit
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/abridge"
 )
 
 // A Setting gives one field of a cluster a value.
@@ -120,7 +121,7 @@ func (e *editor) search(ctx context.Context) (*trial, error) {
 		}
 		failed = append(failed, t)
 		if t.reached && reasons == nil {
-			reasons = e.refusal("setting %s would also change %s; give each a value of its own, or edit this by hand", e.field(), some(t.strays))
+			reasons = e.refusal("setting %s would also change %s; give each a value of its own, or edit this by hand", e.field(), abridge.Some(t.strays))
 		}
 	}
 	switch {
@@ -144,12 +145,4 @@ func (e *editor) refusal(format string, args ...any) refusal {
 	reasons := refuse(e.locate(e.Cluster, e.Path...), format, args...)
 	reasons[0].Path = e.field()
 	return reasons
-}
-
-func some(names []string) string {
-	const shown = 4
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }

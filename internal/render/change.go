@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -158,7 +159,7 @@ func nameJobs(jobs []plan.Job) string {
 	for _, job := range jobs {
 		names = append(names, job.ID+" ("+job.User+")")
 	}
-	text := count(len(jobs), "job") + ": " + some(names, named)
+	text := count(len(jobs), "job") + ": " + abridge.List(names, named)
 	if len(jobs) > named {
 		text += "; " + owners(jobs)
 	}
@@ -175,5 +176,5 @@ func owners(jobs []plan.Job) string {
 	for i, user := range users {
 		users[i] = fmt.Sprintf("%s has %d", user, owned[user])
 	}
-	return some(users, 12)
+	return abridge.List(users, 12)
 }

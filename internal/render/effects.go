@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -23,14 +24,6 @@ func split(changes []plan.Change) (own, existing []plan.Change) {
 	return own, existing
 }
 
-// some lists at most n items, and counts the rest.
-func some(items []string, n int) string {
-	if len(items) <= n {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:n], ", "), len(items)-n)
-}
-
 func offlineNote(p plan.Plan, quote func(string) string) string {
 	note := "Offline: this compares two commits. Not checked: what exists in the cloud, drift, running jobs and quota"
 	var rules []string
@@ -38,7 +31,7 @@ func offlineNote(p plan.Plan, quote func(string) string) string {
 		rules = append(rules, quote(rule))
 	}
 	if len(rules) > 0 {
-		note += ", and these rules: " + some(rules, 12)
+		note += ", and these rules: " + abridge.List(rules, 12)
 	}
 	return note + "."
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/query"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -113,5 +114,5 @@ func devices(byNode map[string][]int) string {
 	if len(parts) == 0 {
 		return ""
 	}
-	return " (index " + some(parts, maxJobParts) + ")"
+	return " (index " + abridge.List(parts, maxJobParts) + ")"
 }

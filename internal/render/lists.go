@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -20,7 +21,7 @@ func (p Printer) Nodes(c plan.ClusterStatus, reservations []plan.Reservation, un
 	var rows []tableRow
 	for _, n := range c.Nodes {
 		state, color := nodeState(n)
-		gpus, jobs := share(n.GPUsUsed, n.GPUs), some(n.Jobs, 4)
+		gpus, jobs := share(n.GPUsUsed, n.GPUs), abridge.List(n.Jobs, 4)
 		if unknown != "" && !n.Queued {
 			state, color, gpus, jobs = "unknown", yellow, "unknown", "unknown"
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -50,7 +51,7 @@ func Markdown(p plan.Plan, limit int) string {
 		}
 	}
 	if len(quiet) > 0 {
-		o.add(&o.part, ofNotes, 1, "\nNo changes to "+some(quiet, 10)+".\n")
+		o.add(&o.part, ofNotes, 1, "\nNo changes to "+abridge.List(quiet, 10)+".\n")
 	}
 
 	for _, text := range []string{opening + o.fit(limit-len(opening)), headline + "\nThe rest was cut to fit.\n"} {

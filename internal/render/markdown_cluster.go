@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -140,7 +141,7 @@ func costTable(c *plan.CostChange) string {
 		for i, name := range missing {
 			missing[i] = quoted(name)
 		}
-		notes = append(notes, "No price for "+some(missing, 8)+".")
+		notes = append(notes, "No price for "+abridge.List(missing, 8)+".")
 	}
 	if len(notes) > 0 {
 		text += "\n" + strings.Join(notes, " ") + "\n"

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -73,7 +74,7 @@ func (p Printer) changes(c plan.Cluster) {
 		p.line(plain, "  cost: %s -> %s an hour, %s -> %s a month (prices of %s)", hourly.of(cost.Before), hourly.of(cost.After),
 			monthly.of(cost.Before), monthly.of(cost.After), cmp.Or(cost.PricesAsOf, "no known date"))
 		if missing := unpriced(*cost); len(missing) > 0 {
-			p.line(plain, "  no price for: %s; give yours in fleet.prices", some(missing, 8))
+			p.line(plain, "  no price for: %s; give yours in fleet.prices", abridge.List(missing, 8))
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -80,7 +81,7 @@ func requestWords(r plan.Request) string {
 	case r.Verb == plan.VerbCancel && len(r.Jobs) == 1:
 		what = "job " + r.Jobs[0]
 	case r.Verb == plan.VerbCancel:
-		what = "jobs " + some(r.Jobs, 12)
+		what = "jobs " + abridge.List(r.Jobs, 12)
 	case r.All:
 		what = "every machine, the head and the login node included"
 	case what == "":

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/cost"
 	"github.com/muster-hpc/muster/internal/wire"
 )
@@ -52,7 +53,7 @@ func (p Printer) shares(a cost.Attribution) {
 		p.line(plain, "A GPU costs its share of its machine, at prices of %s.", a.PricesAsOf)
 	}
 	if len(a.Unpriced) > 0 {
-		p.line(yellow, "No price for the GPUs of pool %s; fleet.prices can give one to a pool that is in the config.", some(a.Unpriced, 8))
+		p.line(yellow, "No price for the GPUs of pool %s; fleet.prices can give one to a pool that is in the config.", abridge.List(a.Unpriced, 8))
 	}
 }
 

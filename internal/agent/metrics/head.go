@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/wire"
 )
@@ -127,12 +128,8 @@ func (h *Head) inspect(ctx context.Context) error {
 
 // some names the first few.
 func some(names []string) string {
-	const shown = 3
 	slices.Sort(names)
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	return abridge.List(names, 3)
 }
 
 // collect serves what only the head knows. Prometheus keeps it after a job has

@@ -15,9 +15,9 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -172,7 +172,7 @@ func (r *rotator) obstacle(roster []wire.Member, force bool) (everyone bool, _ e
 	case r.view == nil:
 		return everyone, errors.New("the scheduler cannot be read")
 	case len(behind) > 0:
-		return everyone, fmt.Errorf("there is no word from %s", some(behind))
+		return everyone, fmt.Errorf("there is no word from %s", abridge.Some(behind))
 	}
 	return everyone, nil
 }
@@ -221,12 +221,4 @@ func (r *rotator) switchMunge(ctx context.Context, rotation string) error {
 		}
 	}
 	return nil
-}
-
-func some(names []string) string {
-	const most = 4
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }

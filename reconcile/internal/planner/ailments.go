@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -146,7 +147,7 @@ func (r *rollout) breaker() obstacle {
 		return obstacle{}
 	}
 	return because(plan.WaitBreaker, "repairs of pool %s have stopped, since %s failed within %s; find the cause, then run muster repair resume %s",
-		r.name, some(r.ledger.Tripped[r.name]), brief(duration(r.Cluster.Repair.BreakerWindow, 0)), r.Cluster.Name)
+		r.name, abridge.Some(r.ledger.Tripped[r.name]), brief(duration(r.Cluster.Repair.BreakerWindow, 0)), r.Cluster.Name)
 }
 
 // noteFaults remembers the faults that no repair has in hand, so that the

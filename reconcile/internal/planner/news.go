@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -37,7 +38,7 @@ func RepairNews(before, after Ledger) (news []string) {
 	}
 	for _, pool := range slices.Sorted(maps.Keys(after.Tripped)) {
 		if before.Tripped[pool] == nil {
-			say("the breaker has stopped the repairs of pool %s: %s failed together", pool, some(after.Tripped[pool]))
+			say("the breaker has stopped the repairs of pool %s: %s failed together", pool, abridge.Some(after.Tripped[pool]))
 		}
 	}
 	if after.Silence.Reset.After(before.Silence.Reset) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -122,20 +123,11 @@ func (p *planner) planTask(request *store.Request) {
 
 // Summary says in a few words what a request asks for.
 func Summary(request plan.Request) string {
-	text := strings.TrimSpace(string(request.Verb) + " " + some(slices.Concat(request.Nodes, request.Jobs)))
+	text := strings.TrimSpace(string(request.Verb) + " " + abridge.Some(slices.Concat(request.Nodes, request.Jobs)))
 	if request.Force {
 		text += ", by force"
 	}
 	return text
-}
-
-// some lists the first few names, and counts the rest.
-func some(names []string) string {
-	const most = 4
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }
 
 // planReplace is done when each machine has a successor that is ready. A later
