@@ -61,6 +61,7 @@ $(WEB_TOOLS): $(CONSOLE)/package-lock.json
 	cd $(CONSOLE) && $(NPM_CI)
 
 # Archives, Debian packages and checksums, in dist/. It needs GNU tar and dpkg-deb.
+dist: export GOFLAGS += -trimpath
 dist: charts $(READERS)
 	scripts/dist.sh
 
