@@ -16,17 +16,6 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-// steps returns the changes that can start now.
-func (v *view) steps() []plan.Change {
-	var steps []plan.Change
-	for _, c := range v.work.Changes {
-		if c.Waiting == "" {
-			steps = append(steps, c)
-		}
-	}
-	return steps
-}
-
 // reached reports whether the cluster is as the target describes it, but for the
 // mending of single machines, which can take weeks and is no part of any commit.
 func (v *view) reached() bool {

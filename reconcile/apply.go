@@ -199,7 +199,7 @@ func (a *apply) advanceCluster(ctx context.Context, v *view, w *writer) (progres
 		return progress, false
 	}
 	w.stumbles, progress.Started = 0, v.steps()
-	progress.Waiting = slices.DeleteFunc(slices.Clone(v.work.Changes), func(c plan.Change) bool { return c.Waiting == "" })
+	progress.Waiting = v.waiting()
 	w.done, w.failed = v.stalled()
 	return progress, false
 }

@@ -47,11 +47,9 @@ func (r *Reconciler) BuyCommitment(ctx context.Context, target Target, cluster, 
 	if err := run.journal(ctx, o.view, store.Entry{Event: store.Requested, Note: note}); err != nil {
 		return o.Quote, err
 	}
-	result := seller.Commit(ctx, *o.view.described, pool, name)
-	for began := time.Now(); result.Err == nil && result.Operation != ""; result = r.Provider.Poll(ctx, result.Operation) {
-		if err := pause(ctx, began, time.Hour); err != nil {
-			return o.Quote, fmt.Errorf("%w; the purchase may go through, and running the command again buys nothing twice", err)
-		}
+	result, err := r.await(ctx, seller.Commit(ctx, *o.view.described, pool, name))
+	if err != nil {
+		return o.Quote, fmt.Errorf("%w; the purchase may go through, and running the command again buys nothing twice", err)
 	}
 
 	// The cloud's list decides: a call can fail after it has bought, or because a rival has.

@@ -86,7 +86,7 @@ func (r *run) guardRollback(v *view) ([]plan.Finding, error) {
 }
 
 // saysWhatWasOrdered reports whether the description is the one behind the orders.
-// For orders that have no digest, the lack of any edit in the plan must do, though
+// Without a description or a digest, the lack of any edit in the plan must do, though
 // an edit that is under way may not show as one.
 func (v *view) saysWhatWasOrdered() bool {
 	if v.orders.Digest != "" && v.described != nil {

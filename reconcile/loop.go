@@ -57,6 +57,9 @@ func (r *Reconciler) NewLoop(o LoopOptions) *Loop {
 
 // Pass looks once, and starts the steps that are safe now. One cluster's
 // failure is its outcome; an error means that no cluster could be looked at.
+//
+// Follow a busy round with another within a minute. A head that is to be replaced
+// keeps its scheduler stopped only briefly, so slower passes never replace it.
 func (l *Loop) Pass(ctx context.Context, target Target) (plan.Round, error) {
 	if target.Commit != l.commit {
 		// A new commit may be the cure, and a new build may have come with it.

@@ -58,6 +58,17 @@ func TestABadCommitIsJournalledOnceAndTheLastGoodOneIsKept(t *testing.T) {
 	}
 }
 
+func TestThePassWhoseCallFailsSaysWhy(t *testing.T) {
+	f := newFleet(t)
+	f.settle(f.commit(1), plan.Converged)
+	f.must(f.control.Inject(t.Context(), control.Fault{Path: "bulkInsert", Status: 403}))
+	round, err := f.loop.Pass(t.Context(), f.commit(2))
+	f.must(err)
+	if reason := round.Outcomes[0].Reason; !strings.Contains(reason, "create machine lab-gpu-002") || !strings.Contains(reason, "Forbidden") {
+		t.Errorf("the reason is %q", reason)
+	}
+}
+
 func TestDriftCanBeOnlyReported(t *testing.T) {
 	f := newFleet(t)
 	f.settle(f.commit(2, `loop: drift: "report"`), plan.Converged)

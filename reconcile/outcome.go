@@ -50,11 +50,10 @@ func (v *view) outcome(shown []plan.Change, obstacle error) (o plan.Outcome, bus
 		}
 	}
 	stalled, refusal := v.stalled()
-	waitsFor := v.waitsFor
 	// Nodes would wait for ever on a head whose loss is only reported.
-	settling := waitsFor(plan.WaitHead, plan.WaitNode, plan.WaitJobs) && planner.Silence(v.report, v.head(), time.Now()) == ""
-	reported := waitsFor(plan.WaitReported) && !waitsFor("", plan.WaitOperation, plan.WaitRetry) && !settling
-	busy = !stalled && !reported && waitsFor("", plan.WaitOperation, plan.WaitRetry, plan.WaitHead, plan.WaitNode, plan.WaitClosing)
+	settling := v.waitsFor(plan.WaitHead, plan.WaitNode, plan.WaitJobs) && planner.Silence(v.report, v.head(), time.Now()) == ""
+	reported := v.waitsFor(plan.WaitReported) && !v.waitsFor("", plan.WaitOperation, plan.WaitRetry) && !settling
+	busy = !stalled && !reported && v.waitsFor("", plan.WaitOperation, plan.WaitRetry, plan.WaitHead, plan.WaitNode, plan.WaitClosing)
 	// A cluster that is backing off gets no further by being looked at, even if
 	// its state is that of a refusal.
 	busy = busy && (obstacle == nil || contended(obstacle))
@@ -81,17 +80,17 @@ func (v *view) outcome(shown []plan.Change, obstacle error) (o plan.Outcome, bus
 	case len(v.work.Changes) == 0:
 		o.State = plan.Converged
 	case reported && !slices.ContainsFunc(v.work.Changes, func(c plan.Change) bool { return c.Cause.Edit() }):
-		o.State, o.Reason = plan.Drifted, describe(o.Drift)
+		o.State, o.Reason = plan.Drifted, v.describe(o.Drift)
 	case stalled || reported:
-		o.State, o.Reason = plan.Held, describe(v.work.Changes)
+		o.State, o.Reason = plan.Held, v.describe(v.work.Changes)
 	default:
-		o.State, o.Reason = plan.Progressing, describe(v.work.Changes)
+		o.State, o.Reason = plan.Progressing, v.describe(v.work.Changes)
 	}
 	return o, busy
 }
 
 // describe names the change that says most about why others remain.
-func describe(changes []plan.Change) string {
+func (v *view) describe(changes []plan.Change) string {
 	if len(changes) == 0 {
 		return ""
 	}
@@ -104,6 +103,9 @@ func describe(changes []plan.Change) string {
 	text := fmt.Sprintf("%s %s %s", c.Action, c.Kind, c.Name)
 	if len(changes) > 1 {
 		text += fmt.Sprintf(" (and %d more)", len(changes)-1)
+	}
+	if attempt := v.attempts[planner.Key(c)]; c.Waiting == "" && attempt.Error != "" && len(attempt.Operations) == 0 {
+		return text + ": " + attempt.Error // The call has just failed.
 	}
 	return text + ": " + cmp.Or(c.Waiting, "started")
 }

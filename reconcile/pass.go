@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/reconcile/internal/planner"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -36,7 +35,7 @@ func (r *run) judge(ctx context.Context, o observation) (*pass, error) {
 		selected := r.target.selects(v.name)
 		// Clusters that were not selected are planned only for their quota.
 		if v.described != nil && v.unknown == nil && (selected || len(o.inventory.Quotas)+len(o.inventory.Reservations) > 0) {
-			v.goal = store.Revision{Commit: r.target.Commit, Committed: r.target.Committed, Edited: r.target.Edited, Spec: *v.described}
+			v.goal = r.target.revision(*v.described)
 			v.work = r.planToward(o, v, planner.Plan)
 			if o.offline {
 				// What is under way follows from the edits, and is no difference between commits.

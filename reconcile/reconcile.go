@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/objects"
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/schema"
@@ -61,6 +62,10 @@ type Target struct {
 
 func (t Target) selects(cluster string) bool {
 	return len(t.Only) == 0 || slices.Contains(t.Only, cluster)
+}
+
+func (t Target) revision(spec schema.Cluster) store.Revision {
+	return store.Revision{Commit: t.Commit, Committed: t.Committed, Edited: t.Edited, Spec: spec}
 }
 
 // Plan returns the distance from what exists to the target. It writes nothing.

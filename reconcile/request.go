@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/patient"
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/reconcile/internal/planner"
@@ -78,7 +77,7 @@ func (r *run) serveOnly(o observation, v *view) {
 	if v.record != nil {
 		v.goal = v.record.Accepted
 	} else if v.described != nil {
-		v.goal = store.Revision{Commit: r.target.Commit, Committed: r.target.Committed, Edited: r.target.Edited, Spec: *v.described}
+		v.goal = r.target.revision(*v.described)
 	}
 	if v.unknown == nil && v.goal.Spec.Name != "" {
 		v.work = r.planToward(o, v, planner.Serve)
@@ -166,7 +165,7 @@ func (r *run) serveOnce(ctx context.Context, claim *store.Claim) (*view, Progres
 	} else if len(v.failures) > 0 {
 		err = r.act(ctx, v)
 	}
-	progress.Waiting = slices.DeleteFunc(slices.Clone(v.work.Changes), func(c plan.Change) bool { return c.Waiting == "" })
+	progress.Waiting = v.waiting()
 	return v, progress, err
 }
 
@@ -176,8 +175,7 @@ func (v *view) account(receipt *plan.Receipt) {
 	progress := v.ledger.Requests[request.ID]
 	receipt.Done, receipt.Error, receipt.Waiting = progress.Done, progress.Error, ""
 	if !progress.Done {
-		waiting := slices.DeleteFunc(slices.Clone(v.work.Changes), func(c plan.Change) bool { return c.Waiting == "" })
-		receipt.Waiting = describe(waiting)
+		receipt.Waiting = v.describe(v.waiting())
 		return
 	}
 	// A drain is a cordon to the planner, so that no plan waits for its jobs.
@@ -211,15 +209,4 @@ func (v *view) successorProblem(request plan.Request) string {
 		}
 	}
 	return ""
-}
-
-// pause waits between two passes. The longer nothing has changed, the less
-// often muster looks.
-func pause(ctx context.Context, changed time.Time, most time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(min(patient.After(time.Since(changed)), most)):
-		return nil
-	}
 }

@@ -49,7 +49,7 @@ func (r *run) restrain(o observation, v *view, c *plan.Cluster) {
 		for _, changes := range [][]plan.Change{v.work.Changes, c.Changes} {
 			for i := range changes {
 				if change := &changes[i]; change.Cause.Outside() && change.WaitingFor != plan.WaitOperation {
-					change.WaitingFor, change.Waiting = plan.WaitReported, "loop.drift is \"report\", so the loop leaves it"
+					change.WaitingFor, change.Waiting = plan.WaitReported, planner.OnlyReported
 				}
 			}
 		}

@@ -71,6 +71,22 @@ func (v *view) has(kind plan.Kind) bool {
 
 func (v *view) removed() bool { return v.described == nil && !v.invalid }
 
+// steps returns the changes that can start now.
+func (v *view) steps() []plan.Change {
+	var steps []plan.Change
+	for _, c := range v.work.Changes {
+		if c.Waiting == "" {
+			steps = append(steps, c)
+		}
+	}
+	return steps
+}
+
+// waiting returns the changes that cannot.
+func (v *view) waiting() []plan.Change {
+	return slices.DeleteFunc(slices.Clone(v.work.Changes), func(c plan.Change) bool { return c.Waiting == "" })
+}
+
 // head returns the cluster's head, or nil. The view must have a spec.
 func (v *view) head() *plan.Resource {
 	for i, r := range v.actual {

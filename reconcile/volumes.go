@@ -3,7 +3,6 @@ package reconcile
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,20 +14,10 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-// ErrRefused marks a request that muster will not carry out as things stand.
-// Nothing has been changed.
-var ErrRefused = errors.New("refused")
-
-type refusal struct{ error }
-
-func (refusal) Is(target error) bool { return target == ErrRefused }
-
-func refuse(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
-
 // Volumes lists the volumes that the selected clusters have made, or left behind
 // when they were deleted. It leaves their prices unset.
 func (r *Reconciler) Volumes(ctx context.Context, target Target) ([]plan.VolumeStatus, error) {
-	o, err := r.survey(ctx, target)
+	o, err := r.observeAll(ctx, target)
 	volumes := []plan.VolumeStatus{}
 	for _, v := range o.views {
 		if target.selects(v.name) {
@@ -43,9 +32,9 @@ func (r *Reconciler) Volumes(ctx context.Context, target Target) ([]plan.VolumeS
 	return volumes, err
 }
 
-// survey observes the whole fleet, since any cluster may mount any volume, and
+// observeAll observes the whole fleet, since any cluster may mount any volume, and
 // fails unless it could read it all.
-func (r *Reconciler) survey(ctx context.Context, target Target) (observation, error) {
+func (r *Reconciler) observeAll(ctx context.Context, target Target) (observation, error) {
 	target.Only = nil
 	o, err := r.newRun(target, time.Time{}).observe(ctx)
 	err = cmp.Or(err, o.inventory.Unknown[""])
@@ -173,17 +162,12 @@ func (r *Reconciler) changeVolume(ctx context.Context, target Target, name strin
 			return err
 		}
 	}
-	result := r.Provider.Start(ctx, schema.Cluster{Name: owner.name, Fleet: target.Fleet.Name}, []plan.Change{*c})[0]
-	for began := time.Now(); result.Err == nil && result.Operation != ""; result = r.Provider.Poll(ctx, result.Operation) {
-		if err := pause(ctx, began, time.Hour); err != nil {
-			return err
-		}
-	}
-	return result.Err
+	result, err := r.await(ctx, r.Provider.Start(ctx, schema.Cluster{Name: owner.name, Fleet: target.Fleet.Name}, []plan.Change{*c})[0])
+	return cmp.Or(err, result.Err)
 }
 
 func (r *Reconciler) planVolume(ctx context.Context, target Target, name string, step volumeStep) (*view, plan.VolumeStatus, *plan.Change, error) {
-	o, err := r.survey(ctx, target)
+	o, err := r.observeAll(ctx, target)
 	if err != nil {
 		return nil, plan.VolumeStatus{}, nil, err
 	}

@@ -100,8 +100,6 @@ func (p *planner) maintenanceLead(pool string) time.Duration {
 	return min(lead, longest)
 }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
 var ladder = []plan.Remedy{plan.ResetGPU, plan.Reboot, plan.ReportHost, plan.ReplaceMachine}
 
 // rung returns the mildest remedy that suits a machine, is no milder than least,

@@ -132,18 +132,6 @@ func (p *planner) failure(m *machine, outage Outage, patience time.Duration) str
 	return ""
 }
 
-// brief writes a duration without its trailing zeros.
-func brief(d time.Duration) string {
-	text := d.String()
-	if d%time.Minute == 0 {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if d%time.Hour == 0 {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return cmp.Or(text, "0s")
-}
-
 // stalled reports whether replacements have stopped for longer than closed
 // nodes should wait.
 func (b *budget) stalled() bool {

@@ -24,7 +24,7 @@ func Silence(report *wire.Report, head *plan.Resource, now time.Time) string {
 	case report == nil || report.InstanceID != head.ID:
 		return "the head has not reported yet"
 	case now.Sub(report.Time) > staleAfter:
-		return "the head has been silent since " + report.Time.UTC().Format(time.RFC3339)
+		return "the head has been silent since " + stamp(report.Time)
 	}
 	return ""
 }

@@ -161,8 +161,12 @@ func (p *planner) forced() bool {
 // out of a scheduler that will outlast it.
 func (p *planner) attended() bool {
 	tidying := p.unknown == "" && p.Report.Registered > 0 && p.Report.Problem == nil
-	return tidying || p.count(func(m *machine) bool { return m.pool != "" }) > 0 && !p.forced()
+	return tidying || p.count(isWorker) > 0 && !p.forced()
 }
+
+func isWorker(m *machine) bool { return m.pool != "" }
+
+func anyMachine(*machine) bool { return true }
 
 // count counts the machines that exist and match.
 func (p *planner) count(matches func(*machine) bool) (n int) {
@@ -206,14 +210,14 @@ func (p *planner) planEnd(g *group) {
 				p.reviveHead(m)
 			}
 			hindrance = because(plan.WaitDependency, "needs the workers to have gone")
-			if p.count(func(m *machine) bool { return m.pool != "" }) == 0 {
+			if p.count(isWorker) == 0 {
 				hindrance = because(plan.WaitHead, "the head has yet to take its nodes out of Kubernetes")
 			}
 		case forced || !g.isPool():
 			p.seize(m, closedEnd)
 		default:
 			p.shut(m, closedEnd)
-			if m.name == p.Cluster.HeadName() && p.count(func(m *machine) bool { return m.pool != "" }) > 1 {
+			if m.name == p.Cluster.HeadName() && p.count(isWorker) > 1 {
 				hindrance = because(plan.WaitDependency, "needs the other workers to have gone")
 			} else {
 				m.close.Vacate, m.close.Final = m.close.Vacate || p.vacatable(m), p.retired(m)

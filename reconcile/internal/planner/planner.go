@@ -98,7 +98,7 @@ func (p *planner) planCloud() {
 // needsOrders is false once a cluster's end has left nobody to read them.
 func (p *planner) needsOrders() bool {
 	entering := slices.ContainsFunc(p.out.Changes, func(c plan.Change) bool { return c.Kind == plan.Lifecycle })
-	return !p.ending || p.out.Orders == nil && p.ledger.Phase != "" && (entering || p.count(func(*machine) bool { return true }) > 0)
+	return !p.ending || p.out.Orders == nil && p.ledger.Phase != "" && (entering || p.count(anyMachine) > 0)
 }
 
 // Key names the attempt that a change belongs to.
@@ -215,10 +215,6 @@ func (p *planner) add(c plan.Change) {
 		c.Fields = []plan.Field{}
 	}
 	p.out.Changes = append(p.out.Changes, c)
-}
-
-func wait(c *plan.Change, code plan.Wait, format string, args ...any) {
-	c.WaitingFor, c.Waiting = code, fmt.Sprintf(format, args...)
 }
 
 func (p *planner) find(severity plan.Severity, rule, path, format string, args ...any) {

@@ -163,8 +163,11 @@ func (p *planner) planSurplus(g *group) {
 var (
 	stranger = because(plan.WaitDisruptive,
 		"it carries the cluster's mark, but muster did not make it and cannot tell what runs on it; delete it yourself, or remove its muster- labels")
-	reportedOnly = because(plan.WaitReported, "loop.drift is \"report\", so the loop leaves it")
+	reportedOnly = because(plan.WaitReported, OnlyReported)
 )
+
+// OnlyReported is the reason for leaving drift as it is.
+const OnlyReported = `loop.drift is "report", so the loop leaves it`
 
 // number returns the number that ends a machine's name, or zero.
 func number(name string) int {

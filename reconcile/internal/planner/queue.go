@@ -88,6 +88,6 @@ func (p *planner) warnOfExpiry(g *group) {
 	}
 	if len(jobs) > 0 {
 		p.find(plan.Warn, "machines-expire", "pools."+g.name, "the cloud takes machines of pool %s back at %s, which may end %s",
-			g.name, first.UTC().Format(time.RFC3339), jobList(jobs))
+			g.name, stamp(first), jobList(jobs))
 	}
 }

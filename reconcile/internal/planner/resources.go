@@ -195,7 +195,7 @@ func (p *planner) remove(actual *plan.Resource) {
 		p.find(plan.Warn, "volume-kept", "volumes",
 			"volume %s is no longer in the config, and is kept with its data and its cost; put its entry back, or see muster volumes to delete it", actual.Name)
 	case p.ending && (p.ledger.Phase == "" || Outlasts(*actual)):
-	case p.ending && p.count(func(*machine) bool { return true }) > 0:
+	case p.ending && p.count(anyMachine) > 0:
 		p.release(actual, p.releaseCause(), "the machines to have gone")
 	case p.ending:
 		p.release(actual, p.releaseCause(), "")
