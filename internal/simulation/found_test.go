@@ -28,6 +28,22 @@ func TestAHeadThatHangsDuringATerminationIsReset(t *testing.T) {
 	})
 }
 
+func TestAHeadThatHangsOnceItIsDoomedIsReset(t *testing.T) {
+	play(t, func(w *world) {
+		w.edit("lab", func(d *design) { d.headDisk = 60 })
+		head := w.check.byName("lab-head")
+		w.loop(0, nil, steadily)
+		if !w.runUntil(time.Hour, func() bool { return head.closure.Final }) {
+			w.t.Fatal("the head was never doomed")
+		}
+		w.damage(head, control.Defect{Kind: control.Hang})
+		w.run(30 * time.Minute)
+		if now := w.check.byName("lab-head"); now == nil || now == head {
+			w.t.Error("the head has not been replaced")
+		}
+	})
+}
+
 func TestALostLeaseOutlastsItsCallsInFlight(t *testing.T) {
 	play(t, func(w *world) {
 		w.deleteByHand(w.check.byName("lab-gpu-001"))

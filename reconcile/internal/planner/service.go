@@ -134,7 +134,7 @@ func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cau
 		p.condemn(g, m, closedRequest)
 		m.close.Evict = true
 	case p.unknown != "" && !m.closed():
-		return because(plan.WaitHead, "%s; if the machine is beyond mending, run muster node replace %s %s --force", p.unknown, p.Cluster.Name, m.name)
+		return because(plan.WaitHead, "%s", p.beyondMending(m))
 	case !head && p.machines[p.Cluster.HeadName()].close.Final:
 		return because(plan.WaitDependency, "needs the head, which is being replaced")
 	default:
@@ -151,10 +151,17 @@ func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cau
 	}
 	// The acknowledgement lapses, so an old one will not do.
 	stopped := m.acknowledged() && m.node.Ack.Stopped && p.Now.Sub(p.Report.Time) < wire.HeadPause/2
-	if head && m.doomed() && !m.close.Evict && !stopped && !m.actual.Stopped {
-		return because(plan.WaitClosing, "the head is saving the scheduler's state")
+	switch {
+	case !head || !m.doomed() || m.close.Evict || stopped || m.actual.Stopped:
+		return obstacle{}
+	case p.silence != "":
+		return because(plan.WaitClosing, "%s", p.beyondMending(m))
 	}
-	return obstacle{}
+	return because(plan.WaitClosing, "the head is saving the scheduler's state")
+}
+
+func (p *planner) beyondMending(m *machine) string {
+	return fmt.Sprintf("%s; if the machine is beyond mending, run muster node replace %s %s --force", p.unknown, p.Cluster.Name, m.name)
 }
 
 // reviveHead resets a head that has stopped reporting, and again every so often
@@ -167,7 +174,8 @@ func (p *planner) reviveHead(m *machine) {
 		p.ledger.Silence = HeadSilence{}
 		return
 	}
-	if !m.settled() || m.actual.Stopped || m.doomed() || p.mode == serving || p.waking(m, deadAfter) {
+	// One that is doomed must still stop its scheduler, and say so, before it can go.
+	if !m.settled() || m.actual.Stopped || m.doomed() && m.close.Evict || p.mode == serving || p.waking(m, deadAfter) {
 		return
 	}
 	// A head whose clock is slow looks silent, but its reports still change.
