@@ -52,7 +52,7 @@ func newMetrics() *metrics {
 		lastFetch:      gauge("last_fetch_timestamp_seconds", "When the branch was last fetched and read."),
 		passes:         byResult("passes_total", "Passes over the fleet.", "ok", "error"),
 		previews:       byResult("previews_total", "Previews of pull requests.", "ok", "denied", "error"),
-		webhooks:       byResult("webhooks_total", "Webhooks received.", "accepted", "unsigned", "oversized", "malformed", "disabled"),
+		webhooks:       byResult("webhooks_total", "Webhooks received.", "accepted", "unsigned", "oversized", "malformed", "disabled", "throttled"),
 		passSeconds:    seconds("pass_duration_seconds", "How long a pass takes."),
 		previewSeconds: seconds("preview_duration_seconds", "How long a preview takes, with its comment."),
 		fetchErrors:    counter("fetch_errors_total", "Failures to fetch from the repo."),

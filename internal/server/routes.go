@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -11,8 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-
-	"github.com/muster-hpc/muster/internal/server/forge"
 )
 
 func (s *server) routes() http.Handler {
@@ -39,11 +36,14 @@ func (s *server) routes() http.Handler {
 	})
 }
 
+// maxHeaders has room for an ID token that lists hundreds of groups.
+const maxHeaders = 128 << 10
+
 // listen answers until ctx ends, and then gives the last requests a moment.
 func (s *server) listen(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	web := &http.Server{
 		Handler: handler, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: maxHeaders, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(listener) }()
@@ -64,39 +64,4 @@ func answer(w http.ResponseWriter, code int, text string) {
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	w.WriteHeader(code)
 	fmt.Fprintln(w, text)
-}
-
-// webhook takes a delivery only as a reason to look. Nothing in it is acted on,
-// so one that is replayed, late or about another repo does no harm.
-func (s *server) webhook(w http.ResponseWriter, r *http.Request) {
-	reply := func(result string, code int, text string) {
-		s.metrics.webhooks.WithLabelValues(result).Inc()
-		answer(w, code, text)
-	}
-	key, err := s.WebhookSecret()
-	if key == "" {
-		if err != nil {
-			s.Log.Error("cannot check a webhook", "error", err)
-		}
-		reply("disabled", http.StatusForbidden, "webhooks are refused until muster is given MUSTER_WEBHOOK_SECRET")
-		return
-	}
-	event, err := forge.ParseWebhook(r, []byte(key))
-	switch {
-	case errors.Is(err, forge.ErrOversized):
-		reply("oversized", http.StatusRequestEntityTooLarge, forge.ErrOversized.Error())
-	case errors.Is(err, forge.ErrUnsigned):
-		reply("unsigned", http.StatusUnauthorized, forge.ErrUnsigned.Error())
-	case err != nil:
-		reply("malformed", http.StatusBadRequest, forge.ErrMalformed.Error())
-	default:
-		rev := s.revision.Load()
-		if event.Kind == forge.EventPush && (rev == nil || event.Ref == "refs/heads/"+rev.branch) {
-			s.passAfterFetch.Store(true)
-			s.fetchNow.ring()
-		} else if event.Kind == forge.EventPullRequest {
-			s.previews.wake.ring()
-		}
-		reply("accepted", http.StatusAccepted, "accepted")
-	}
 }

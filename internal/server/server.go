@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/muster-hpc/muster/internal/server/console"
 	"github.com/muster-hpc/muster/internal/server/mirror"
@@ -80,6 +81,8 @@ type server struct {
 	fetchNow, passNow, notifyNow alarm
 	// passAfterFetch asks for a pass even if the next fetch brings nothing new.
 	passAfterFetch atomic.Bool
+
+	signedHooks, unsignedHooks *rate.Limiter
 }
 
 // Serve runs the loop, and answers on listener, until ctx ends. It returns once
@@ -98,6 +101,7 @@ func Serve(ctx context.Context, listener net.Listener, o Options) error {
 		Options: o, metrics: newMetrics(), forge: &forgeClient{Options: o},
 		notifier: &notify.Notifier{URL: o.NotifyURL, Hide: o.Hide, StuckAfter: o.StuckAfter},
 		fetchNow: newAlarm(), passNow: newAlarm(), notifyNow: newAlarm(),
+		signedHooks: newWebhookLimit(), unsignedHooks: newWebhookLimit(),
 	}
 	s.role.Store(&starting)
 	s.branch = &follower{server: s, clone: space.clone("branch", o), memo: space.file("fetched.json")}
