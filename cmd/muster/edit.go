@@ -77,7 +77,7 @@ func (f *editFlags) observe(cmd *cobra.Command, cluster string) (*fleet, plan.Cl
 }
 
 func (f *editFlags) connectForge(ctx context.Context, repoURL string) (edit.Forge, error) {
-	token, err := new(secret.Keeper).Env("MUSTER_FORGE_TOKEN", "GITHUB_TOKEN", "GITEA_TOKEN")()
+	token, err := new(secret.Keeper).Env(forge.TokenVariables()...)()
 	if err != nil {
 		return nil, err
 	}

@@ -137,7 +137,7 @@ func settle(o *server.Options, keeper *secret.Keeper) (err error) {
 	if o.StateDir, err = stateDir(*o); err != nil {
 		return err
 	}
-	o.Token = keeper.Env("MUSTER_FORGE_TOKEN", "GITHUB_TOKEN", "GITEA_TOKEN")
+	o.Token = keeper.Env(forge.TokenVariables()...)
 	o.WebhookSecret, o.NotifyURL, o.Hide = keeper.Env("MUSTER_WEBHOOK_SECRET"), keeper.Env("MUSTER_NOTIFY_URL"), keeper.Hide
 	o.Connect = func(ctx context.Context, src *source.Source) (*reconcile.Reconciler, error) {
 		f, err := connect(ctx, src, o.StateDir)

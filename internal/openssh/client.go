@@ -213,19 +213,6 @@ func socketName() (string, error) {
 	return filepath.Join(dir, rand.Text()[:10]), nil
 }
 
-// Hangup ends the connection to a host, such as one that is rebooting.
-func (c *Client) Hangup(t Target) {
-	c.mu.Lock()
-	conn := c.connections[t]
-	if conn != nil {
-		c.drop(t, conn)
-	}
-	c.mu.Unlock()
-	if conn != nil {
-		<-conn.ended
-	}
-}
-
 // Close ends every connection. The client can still be used.
 func (c *Client) Close() {
 	c.mu.Lock()

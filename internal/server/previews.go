@@ -168,7 +168,8 @@ func (p *previewer) attend(ctx context.Context, pr *pull) {
 	verdict := review.Status(result, err)
 	if verdict != pr.posted {
 		if p.withForge(ctx, "post a preview", func(ctx context.Context, f forge.Forge) error {
-			return review.Publish(ctx, f, pr.PullRequest, result, err)
+			_, postErr := review.Post(ctx, f, pr.PullRequest, result, err)
+			return postErr
 		}) != nil {
 			return
 		}

@@ -14,9 +14,6 @@ import (
 	"github.com/muster-hpc/muster/internal/server/mirror"
 )
 
-// mirrorMark is the file by which package mirror knows its own directories.
-const mirrorMark = "muster-mirror"
-
 // A workspace is one process's part of the state directory. Two processes may
 // share that directory, and the store in it, but never a mirror.
 type workspace struct {
@@ -61,7 +58,7 @@ type clone struct {
 func (c *clone) open() (err error) {
 	// A mirror mends itself, but will not touch a directory without its mark.
 	// This one is known to be ours.
-	if _, err := os.Stat(filepath.Join(c.dir, mirrorMark)); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(c.dir, mirror.MarkerFile)); errors.Is(err, fs.ErrNotExist) {
 		if err := c.discard(); err != nil {
 			return err
 		}
@@ -71,7 +68,7 @@ func (c *clone) open() (err error) {
 			token, _ := c.Token()
 			return token
 		}
-		c.mirror, err = mirror.Open(c.dir, mirror.Options{URL: c.Repo, TokenFunc: token, SSHKeyFile: c.SSHKeyFile, KnownHostsFile: c.KnownHostsFile})
+		c.mirror, err = mirror.Open(c.dir, mirror.Options{URL: c.Repo, Token: token, SSHKeyFile: c.SSHKeyFile, KnownHostsFile: c.KnownHostsFile})
 		if err != nil {
 			c.mirror = nil
 			return err

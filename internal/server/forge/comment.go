@@ -33,11 +33,7 @@ func (f *client) whoami(ctx context.Context, a api) (string, error) {
 	return login, err
 }
 
-func (f *client) Comment(ctx context.Context, number int, body string) error {
-	return f.CommentOnHead(ctx, PullRequest{Number: number}, body)
-}
-
-func (f *client) CommentOnHead(ctx context.Context, pr PullRequest, body string) error {
+func (f *client) Comment(ctx context.Context, pr PullRequest, body string) error {
 	body = marker + "\n" + cut(body, MaxComment)
 	// Each attempt starts by looking, so it finds what a lost reply left behind.
 	return f.try(ctx, fmt.Sprintf("comment on pull request %d", pr.Number), func(a api) error {
@@ -46,12 +42,10 @@ func (f *client) CommentOnHead(ctx context.Context, pr PullRequest, body string)
 			return err
 		}
 		// This comes last before the write, and again after any wait.
-		if pr.Head != "" {
-			if now, err := a.pullRequest(ctx, pr.Number); err != nil {
-				return err
-			} else if now.Head != pr.Head {
-				return ErrSuperseded
-			}
+		if now, err := a.pullRequest(ctx, pr.Number); err != nil {
+			return err
+		} else if now.Head != pr.Head {
+			return ErrSuperseded
 		}
 		if len(own) > 0 {
 			return keepOldest(ctx, a, own, body)

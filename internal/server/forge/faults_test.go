@@ -33,7 +33,7 @@ func TestRateLimits(t *testing.T) {
 				limit(s.Server, 30*time.Minute, code)
 				s.Requests()
 				for range 3 {
-					err := s.forge.Comment(s.Context(), s.pr.Number, "refused")
+					err := s.forge.Comment(s.Context(), s.pr, "refused")
 					s.is(err, forge.ErrRateLimited)
 					if failure, ok := errors.AsType[*forge.Error](err); !ok || time.Until(failure.RetryAt).Round(10*time.Minute) != 30*time.Minute {
 						t.Errorf("%v does not say when to come back", err)
@@ -51,7 +51,7 @@ func TestHeadThatMovesDuringAWaitKeepsItsComment(t *testing.T) {
 	s := newStage(t, forgetest.GitHub(t))
 	s.comment("first")
 	end, done := s.Outage(), make(chan error)
-	go func() { done <- s.forge.CommentOnHead(s.Context(), s.pr, "stale") }()
+	go func() { done <- s.forge.Comment(s.Context(), s.pr, "stale") }()
 	s.clone.Commit("README", "third")
 	s.clone.Push("grow")
 	end()

@@ -28,12 +28,10 @@ type Forge interface {
 	PullRequest(ctx context.Context, number int) (PullRequest, error)
 	// OpenPullRequests returns all of them or an error, never a part.
 	OpenPullRequests(ctx context.Context) ([]PullRequest, error)
-	// Comment makes body the text of muster's one comment on a pull request.
-	// A body longer than MaxComment bytes is cut.
-	Comment(ctx context.Context, number int, body string) error
-	// CommentOnHead is Comment for a body that describes pr.Head. Once the pull
+	// Comment makes body, which describes pr.Head, the text of muster's one comment
+	// on a pull request. A body longer than MaxComment bytes is cut. Once the pull
 	// request has another head, it writes nothing and returns ErrSuperseded.
-	CommentOnHead(ctx context.Context, pr PullRequest, body string) error
+	Comment(ctx context.Context, pr PullRequest, body string) error
 	// SetStatus replaces a commit's status of the same context. The description
 	// is made one line of at most 140 characters.
 	SetStatus(ctx context.Context, commit string, s Status) error
@@ -96,9 +94,12 @@ type Config struct {
 	Patience time.Duration
 }
 
+// TokenVariables returns the variables that may hold the token. The first that is set counts.
+func TokenVariables() []string { return []string{"MUSTER_FORGE_TOKEN", "GITHUB_TOKEN", "GITEA_TOKEN"} }
+
 // Token returns the forge's token from the environment.
 func Token(getenv func(string) string) string {
-	for _, name := range []string{"MUSTER_FORGE_TOKEN", "GITHUB_TOKEN", "GITEA_TOKEN"} {
+	for _, name := range TokenVariables() {
 		if token := strings.TrimSpace(getenv(name)); token != "" {
 			return token
 		}

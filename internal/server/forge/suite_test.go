@@ -68,7 +68,7 @@ func (s *stage) is(err, want error) {
 
 func (s *stage) comment(body string) {
 	s.Helper()
-	s.must(s.forge.Comment(s.Context(), s.pr.Number, body))
+	s.must(s.forge.Comment(s.Context(), s.pr, body))
 }
 
 func (s *stage) wantComments(want ...string) {
@@ -164,16 +164,16 @@ var scenarios = []struct {
 	{"runs that race leave one comment", func(s *stage) {
 		var runs sync.WaitGroup
 		for range 4 {
-			runs.Go(func() { s.is(s.forge.Comment(s.Context(), s.pr.Number, "same"), nil) })
+			runs.Go(func() { s.is(s.forge.Comment(s.Context(), s.pr, "same"), nil) })
 		}
 		runs.Wait()
 		s.wantComments(marker + "same")
 	}},
 	{"an older head does not overwrite the comment", func(s *stage) {
-		s.must(s.forge.CommentOnHead(s.Context(), s.pr, "new"))
+		s.must(s.forge.Comment(s.Context(), s.pr, "new"))
 		old := s.pr
 		old.Head = s.clone.Git("rev-parse", "start")
-		s.is(s.forge.CommentOnHead(s.Context(), old, "old"), forge.ErrSuperseded)
+		s.is(s.forge.Comment(s.Context(), old, "old"), forge.ErrSuperseded)
 		s.wantComments(marker + "new")
 	}},
 	{"a comment fits the limit", func(s *stage) {
@@ -217,17 +217,17 @@ var scenarios = []struct {
 	{"a long outage is reported, and clears by itself", func(s *stage) {
 		end := s.Outage()
 		f := s.impatient()
-		s.is(f.Comment(s.Context(), s.pr.Number, "one"), forge.ErrUnavailable)
+		s.is(f.Comment(s.Context(), s.pr, "one"), forge.ErrUnavailable)
 		end()
-		s.must(f.Comment(s.Context(), s.pr.Number, "one"))
+		s.must(f.Comment(s.Context(), s.pr, "one"))
 		s.wantComments(marker + "one")
 	}},
 	{"an expired token is reported, and clears by itself", func(s *stage) {
 		renew := s.ExpireToken()
 		f := s.impatient()
-		s.is(f.Comment(s.Context(), s.pr.Number, "one"), forge.ErrUnauthorized)
+		s.is(f.Comment(s.Context(), s.pr, "one"), forge.ErrUnauthorized)
 		renew()
-		s.must(f.Comment(s.Context(), s.pr.Number, "one"))
+		s.must(f.Comment(s.Context(), s.pr, "one"))
 	}},
 	{"a wrong token is not repeated in the error", func(s *stage) {
 		token := strings.Repeat("5ec2e7", 7)[:40]
@@ -240,7 +240,7 @@ var scenarios = []struct {
 		f := s.connect(func(c *forge.Config) { c.Token = s.ReadOnlyToken })
 		_, err := f.PullRequest(s.Context(), s.pr.Number)
 		s.must(err)
-		s.is(f.Comment(s.Context(), s.pr.Number, "one"), forge.ErrForbidden)
+		s.is(f.Comment(s.Context(), s.pr, "one"), forge.ErrForbidden)
 		s.is(f.SetStatus(s.Context(), s.pr.Head, forge.Status{Context: "c", State: forge.Success}), forge.ErrForbidden)
 	}},
 	{"an SSH address works with the API's", func(s *stage) {

@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	// markerFile holds the layout's version, and is what processes lock.
-	markerFile = "muster-mirror"
+	// MarkerFile tells a mirror from any other directory. It holds the layout's
+	// version, and is what processes lock.
+	MarkerFile = "muster-mirror"
 	version    = 1
 	// keptFile lists every commit that a branch was fetched at.
 	keptFile     = "muster-kept"
@@ -42,7 +43,7 @@ func (m *Mirror) claim() error {
 	if err != nil {
 		return err
 	}
-	text, err := os.ReadFile(m.path(markerFile))
+	text, err := os.ReadFile(m.path(MarkerFile))
 	if errors.Is(err, fs.ErrNotExist) && slices.ContainsFunc(entries, foreign) && !slices.ContainsFunc(entries, ours) {
 		return fmt.Errorf("%s holds files and is not a mirror that muster made; give an empty directory", m.dir)
 	}
@@ -53,10 +54,10 @@ func (m *Mirror) claim() error {
 		return nil
 	}
 	// Replacing the file would leave its lock behind.
-	return os.WriteFile(m.path(markerFile), fmt.Appendln(nil, version), 0o600)
+	return os.WriteFile(m.path(MarkerFile), fmt.Appendln(nil, version), 0o600)
 }
 
-func ours(e fs.DirEntry) bool { return e.Name() == keptFile || e.Name() == markerFile }
+func ours(e fs.DirEntry) bool { return e.Name() == keptFile || e.Name() == MarkerFile }
 
 // foreign passes over what a new file system comes with.
 func foreign(e fs.DirEntry) bool { return e.Name() != "lost+found" }
@@ -92,7 +93,7 @@ func (m *Mirror) lock(ctx context.Context) (unlock func(), err error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	file := flock.New(m.path(markerFile))
+	file := flock.New(m.path(MarkerFile))
 	// The directory may have been removed since it was opened.
 	if err = m.claim(); err == nil {
 		_, err = file.TryLockContext(ctx, 20*time.Millisecond)

@@ -21,8 +21,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 )
 
-// DefaultTimeout limits a fetch when Options give no limit.
-const DefaultTimeout = 5 * time.Minute
+// defaultTimeout limits a fetch when Options give no limit.
+const defaultTimeout = 5 * time.Minute
 
 var (
 	// ErrMissingRef matches every MissingRefError.
@@ -47,10 +47,9 @@ func (e *MissingRefError) Is(target error) bool { return target == ErrMissingRef
 type Options struct {
 	// URL is https://, http://, ssh://, user@host:path, file:// or a path.
 	URL string
-	// Token is the password for HTTP. TokenFunc, if set, is asked instead at
-	// each fetch, so that a replaced token is picked up.
-	Token     string
-	TokenFunc func() string
+	// Token, if set, returns the password for HTTP. It is asked at each fetch, so
+	// that a replaced token is picked up.
+	Token func() string
 	// SSH needs both files, and reads them at each fetch.
 	SSHKeyFile, KnownHostsFile string
 	// Timeout limits one fetch, including its wait for another to finish.
@@ -210,7 +209,7 @@ func (m *Mirror) Parent(commit string) (string, error) {
 }
 
 func (m *Mirror) limit(ctx context.Context) (context.Context, context.CancelFunc) {
-	limit := cmp.Or(m.options.Timeout, DefaultTimeout)
+	limit := cmp.Or(m.options.Timeout, defaultTimeout)
 	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("not finished after %s: %w", limit, context.DeadlineExceeded))
 }
 

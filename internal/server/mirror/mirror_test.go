@@ -110,12 +110,12 @@ func TestAReplacedTokenIsPickedUpAndNoneIsKept(t *testing.T) {
 		return !echo && password == good
 	})
 	token := expired
-	byFunc := open(t, Options{URL: url, TokenFunc: func() string { return token }})
+	byFunc := open(t, Options{URL: url, Token: func() string { return token }})
 	if _, err := byFunc.Fetch(t.Context(), mainRef); !errors.Is(err, ErrAuth) || strings.Contains(err.Error(), "s3cret") {
 		t.Errorf("an expired token gave %v", err)
 	}
 	token = good + "\n"
-	for _, m := range []*Mirror{byFunc, open(t, Options{URL: url + "/", Token: good}), open(t, Options{URL: strings.Replace(url, "//", "//ada:"+good+"@", 1)})} {
+	for _, m := range []*Mirror{byFunc, open(t, Options{URL: url + "/", Token: func() string { return good }}), open(t, Options{URL: strings.Replace(url, "//", "//ada:"+good+"@", 1)})} {
 		echo = false
 		fetches(t, m, mainRef, tip)
 		echo = true
@@ -139,7 +139,7 @@ func TestHTTPSNeedsATrustedCertificate(t *testing.T) {
 	must(t, err)
 	server := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: plain.Host}))
 	defer server.Close()
-	m := open(t, Options{URL: server.URL + plain.Path, Token: "s3cret"})
+	m := open(t, Options{URL: server.URL + plain.Path, Token: func() string { return "s3cret" }})
 	if _, err := m.Fetch(t.Context(), mainRef); err == nil || !strings.Contains(err.Error(), "certificate") {
 		t.Errorf("an unknown authority gave %v", err)
 	}
@@ -168,7 +168,7 @@ func TestRedact(t *testing.T) {
 func TestOpenRefusesWhatItCannotUse(t *testing.T) {
 	o := newOrigin(t)
 	newer := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(newer, markerFile), []byte("2\n"), 0o600))
+	must(t, os.WriteFile(filepath.Join(newer, MarkerFile), []byte("2\n"), 0o600))
 	for _, c := range []struct{ dir, url, want string }{
 		{filepath.Join(o.dir, ".git"), o.dir, "not a mirror that muster made"},
 		{newer, o.dir, "newer muster"},
@@ -209,7 +209,7 @@ func TestASilentServerIsGivenUpOn(t *testing.T) {
 func TestCredentialsAreNotSentInTheClear(t *testing.T) {
 	t.Setenv("MUSTER_INSECURE_HOSTS", "")
 	for _, o := range []Options{
-		{URL: "http://git.example/acme/fleet", Token: "s3cret"},
+		{URL: "http://git.example/acme/fleet", Token: func() string { return "s3cret" }},
 		{URL: "http://ada:s3cret@git.example/acme/fleet"},
 		{URL: "http://s3cret@git.example/acme/fleet"},
 	} {

@@ -61,10 +61,10 @@ func connector(o Options) (func(context.Context) (remote, error), error) {
 }
 
 func (o Options) token() string {
-	if o.TokenFunc != nil {
-		return strings.TrimSpace(o.TokenFunc())
+	if o.Token == nil {
+		return ""
 	}
-	return strings.TrimSpace(o.Token)
+	return strings.TrimSpace(o.Token())
 }
 
 // httpAuth returns the credentials for an address, which are nil if there are none.

@@ -17,14 +17,6 @@ import (
 // Context names the status, which is what a branch's protection can require.
 const Context = "muster/plan"
 
-// Publish posts the outcome of previewing pr.Head, which is p unless previewErr
-// is set. It returns an error if the comment or the status is missing, and may
-// then be called again. A head that is no longer the newest gets only its status.
-func Publish(ctx context.Context, f forge.Forge, pr forge.PullRequest, p plan.Plan, previewErr error) error {
-	_, err := Post(ctx, f, pr, p, previewErr)
-	return err
-}
-
 // An Outcome says what became of the comment.
 type Outcome struct {
 	// Commented is set once the comment is current, even if the status then failed.
@@ -33,10 +25,12 @@ type Outcome struct {
 	Superseded bool
 }
 
-// Post is Publish, for a caller that tells its user what was posted.
+// Post posts the outcome of previewing pr.Head, which is p unless previewErr is
+// set. It returns an error if the comment or the status is missing, and may then
+// be called again. A head that is no longer the newest gets only its status.
 func Post(ctx context.Context, f forge.Forge, pr forge.PullRequest, p plan.Plan, previewErr error) (Outcome, error) {
 	status := Status(p, previewErr)
-	err := f.CommentOnHead(ctx, pr, Markdown(pr, p, previewErr, forge.MaxComment))
+	err := f.Comment(ctx, pr, Markdown(pr, p, previewErr, forge.MaxComment))
 	outcome := Outcome{Commented: err == nil, Superseded: errors.Is(err, forge.ErrSuperseded)}
 	if outcome.Superseded {
 		err = nil

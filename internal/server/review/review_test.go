@@ -43,7 +43,7 @@ func TestEachOutcomeHasItsStatusAndComment(t *testing.T) {
 		"denied and unread": {plan: plan.Plan{Findings: denial, Clusters: []plan.Cluster{{Name: "lab", Error: "x"}}}, state: forge.Failure, comment: "too dear"},
 		"not made":          {err: errors.New("no credentials"), state: forge.Errored, comment: "could not be made"},
 	} {
-		if err := review.Publish(t.Context(), f, pr, c.plan, c.err); err != nil {
+		if _, err := review.Post(t.Context(), f, pr, c.plan, c.err); err != nil {
 			t.Fatal(err)
 		}
 		comments, status := s.Comments(pr.Number), s.Status(pr.Head, "muster/plan")
@@ -59,7 +59,7 @@ func TestHugePlanFitsOneComment(t *testing.T) {
 	for i := range 5000 {
 		p.Findings = append(p.Findings, plan.Finding{Rule: "r", Severity: plan.Deny, File: "clusters/a.cue", Line: i, Message: strings.Repeat("é", 200)})
 	}
-	if err := review.Publish(t.Context(), f, pr, p, nil); err != nil {
+	if _, err := review.Post(t.Context(), f, pr, p, nil); err != nil {
 		t.Fatal(err)
 	}
 	// The renderer says what it left out, so the forge's client must not cut any more.
@@ -71,7 +71,7 @@ func TestHugePlanFitsOneComment(t *testing.T) {
 func TestFailedCommentIsAnErrorAndNoApproval(t *testing.T) {
 	s, _, f, pr := openPullRequest(t)
 	s.FailNext(1)
-	err := review.Publish(t.Context(), f, pr, plan.Plan{}, nil)
+	_, err := review.Post(t.Context(), f, pr, plan.Plan{}, nil)
 	if status := s.Status(pr.Head, review.Context); !errors.Is(err, forge.ErrUnavailable) || status.State != forge.Errored {
 		t.Errorf("got %v and %+v", err, status)
 	}
