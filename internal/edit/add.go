@@ -19,14 +19,14 @@ type Draft interface {
 	Yield(denials []plan.Finding) bool
 }
 
-// ClusterFile returns the name of the file that Add writes.
-func ClusterFile(cluster string) string { return "clusters/" + cluster + "/cluster.cue" }
+// clusterFile returns the file that describes a new cluster.
+func clusterFile(cluster string) string { return "clusters/" + cluster + "/cluster.cue" }
 
 // Add returns the request that writes a new cluster's directory, in a repo that
 // may be empty. It is refused if anything has the directory's name.
 func Add(cluster, title string, draft Draft) Request {
 	return Request{cluster: cluster, title: title, work: func(ctx context.Context, s *session) error {
-		name := ClusterFile(cluster)
+		name := clusterFile(cluster)
 		at := load.Position{File: path.Dir(name)}
 		if problem := load.CheckClusterName(cluster); problem != "" {
 			return refuse(load.Position{}, "%s", problem)

@@ -94,18 +94,39 @@ func (e *editor) candidates(own []*file, value string) []candidate {
 // replacements change the value wherever the cluster's own files spell it out.
 // A different value there is under an if, for another case, and is left alone.
 func (e *editor) replacements(own []*file, value string) []candidate {
+	return e.overwrite(own, value, func(n ast.Node, _ bool) []ast.Expr {
+		return slices.DeleteFunc(literals(n), func(lit ast.Expr) bool { return !e.isOld(lit) })
+	})
+}
+
+// rewrites replace the field's literal or list, wherever no condition holds it.
+func (e *editor) rewrites(own []*file, value string) []candidate {
+	return e.overwrite(own, value, func(n ast.Node, conditional bool) []ast.Expr {
+		if conditional {
+			return nil
+		} else if list, isList := n.(*ast.ListLit); isList {
+			return []ast.Expr{list}
+		}
+		return literals(n)
+	})
+}
+
+// overwrite returns the one candidate that writes value over what pick takes
+// from each of the field's values, or none if it takes nothing.
+func (e *editor) overwrite(own []*file, value string, pick func(n ast.Node, conditional bool) []ast.Expr) []candidate {
 	var c candidate
 	for _, f := range own {
-		var same []splice
-		descend(f.syntax, e.fullPath(), false, func(n ast.Node, rest []string, _ bool) {
-			for _, lit := range literals(n) {
-				if len(rest) == 0 && e.isOld(lit) {
-					same = append(same, over(lit, value))
-				}
+		var splices []splice
+		descend(f.syntax, e.fullPath(), false, func(n ast.Node, rest []string, conditional bool) {
+			if len(rest) > 0 {
+				return
+			}
+			for _, expr := range pick(n, conditional) {
+				splices = append(splices, over(expr, value))
 			}
 		})
-		if len(same) > 0 {
-			c = append(c, draft{f, same})
+		if len(splices) > 0 {
+			c = append(c, draft{f, splices})
 		}
 	}
 	if len(c) == 0 {

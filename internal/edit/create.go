@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"cuelang.org/go/cue/ast"
 	"cuelang.org/go/cue/format"
 
 	"github.com/muster-hpc/muster/internal/load"
@@ -39,7 +38,7 @@ func (f Form) Text() ([]byte, error) {
 		if len(fields) > 2 {
 			text = "{\n" + strings.Join(spellFields(fields), "\n") + "\n}"
 		}
-		lines = append(lines, declaration(spellLabels(&file{syntax: &ast.File{}}, path), text))
+		lines = append(lines, declaration(newLabels(path...), text))
 		return err
 	}
 	err := add(written(field{"project", f.Project}, field{"zone", f.Zone}), "gcp")

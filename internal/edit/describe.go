@@ -37,7 +37,7 @@ func (c *cloning) write(ctx context.Context) error {
 	}
 	parent, _ := c.resolve("clusters")
 	next, actual := c.fork(), parent+"/"+c.Name+"/cluster.cue"
-	next.files[d.fileName()], next.pending[actual] = text, File{Path: actual, after: text}
+	next.files[clusterFile(d.Name)], next.pending[actual] = text, File{Path: actual, after: text}
 	if next.config, err = load.Files(ctx, next.files); err != nil {
 		return err
 	}
@@ -50,8 +50,6 @@ func (c *cloning) write(ctx context.Context) error {
 	*c.session = *next
 	return nil
 }
-
-func (d *description) fileName() string { return "clusters/" + d.Name + "/cluster.cue" }
 
 // settle returns the text that loads as the clone. Each round chooses more, so
 // they end. The other clusters are left out of them, for speed.
@@ -66,7 +64,7 @@ func (d *description) settle(ctx context.Context) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		alone.files[d.fileName()] = text
+		alone.files[clusterFile(d.Name)] = text
 		if alone.config, err = load.Files(ctx, alone.files); err != nil {
 			return nil, err
 		}

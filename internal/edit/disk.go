@@ -22,8 +22,8 @@ import (
 	"github.com/muster-hpc/muster/internal/gitrepo"
 )
 
-// ErrChanged means that the config changed while an edit was being worked out.
-var ErrChanged = errors.New("the config changed meanwhile, so nothing was written; run the command again")
+// errChanged means that the config changed while an edit was being worked out.
+var errChanged = errors.New("the config changed meanwhile, so nothing was written; run the command again")
 
 // Write makes an edit in the working tree around dir. It writes nothing if the
 // result is refused or has no changes.
@@ -62,7 +62,7 @@ func Write(ctx context.Context, dir string, req Request) (Result, error) {
 	// The proof rests on every file, not just those that are written.
 	now, err := repo.Read("")
 	if err == nil && !maps.EqualFunc(snapshot.Files, now.Files, bytes.Equal) {
-		err = ErrChanged
+		err = errChanged
 	}
 	if err == nil {
 		err = disk{root}.write(result.Files)
@@ -152,7 +152,7 @@ func (d disk) write(files []File) error {
 		}
 	}
 	if slices.ContainsFunc(files, d.changed) {
-		return ErrChanged
+		return errChanged
 	}
 	for _, f := range files {
 		if f.Removed {

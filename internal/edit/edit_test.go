@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -269,7 +270,8 @@ func TestOtherKindsOfField(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			before, after := variants(c.own)
-			becomes(t, newRepo(t, files{labFile: before}), Set("lab", "Edit", c.setting), files{labFile: after})
+			req := Request{cluster: "lab", work: func(ctx context.Context, s *session) error { return s.set(ctx, "lab", c.setting) }}
+			becomes(t, newRepo(t, files{labFile: before}), req, files{labFile: after})
 		})
 	}
 }

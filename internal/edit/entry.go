@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"cuelang.org/go/cue/ast"
-
 	"github.com/muster-hpc/muster/internal/abridge"
 )
 
@@ -78,32 +76,6 @@ func (s *session) replaceEntry(ctx context.Context, cluster string, path []strin
 		}
 	}
 	return nil
-}
-
-// rewrites replace the field's literal or list, wherever no condition holds it.
-func (e *editor) rewrites(own []*file, value string) []candidate {
-	var c candidate
-	for _, f := range own {
-		var splices []splice
-		descend(f.syntax, e.fullPath(), false, func(n ast.Node, rest []string, conditional bool) {
-			written := literals(n)
-			if list, isList := n.(*ast.ListLit); isList {
-				written = append(written, list)
-			}
-			for _, expr := range written {
-				if len(rest) == 0 && !conditional {
-					splices = append(splices, over(expr, value))
-				}
-			}
-		})
-		if len(splices) > 0 {
-			c = append(c, draft{f, splices})
-		}
-	}
-	if len(c) == 0 {
-		return nil
-	}
-	return []candidate{c}
 }
 
 // removeEntry takes a record out of the cluster's own files.

@@ -45,16 +45,13 @@ func (d *description) declarations(record ast.Expr, path []string) []string {
 		case opaque:
 			var items []string
 			_ = json.Unmarshal([]byte(leaf), &items) // Every list of a cluster is of strings.
-			for i, item := range items {
-				items[i] = literal.String.Quote(item)
-			}
-			value = "[" + strings.Join(items, ", ") + "]"
+			value, _ = spell(items)
 		case string:
 			value = literal.String.WithOptionalTabIndent(len(inner) + 1).Quote(leaf)
 		default:
 			value = fmt.Sprint(leaf)
 		}
-		lines = append(lines, declaration(spellLabels(&file{syntax: &ast.File{}}, inner[len(path):]), value))
+		lines = append(lines, declaration(newLabels(labelOf(field)), value))
 	}
 	return lines
 }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"cuelang.org/go/cue/ast"
 	"cuelang.org/go/cue/format"
 	"cuelang.org/go/cue/literal"
 
@@ -76,12 +75,6 @@ func CreatePool(cluster, name string, pool NewPool) Request {
 }
 
 func (p NewPool) text(name string) ([]byte, error) {
-	label := func(key string) string {
-		if ast.IsValidIdent(key) && !strings.HasPrefix(key, "_") && !strings.HasPrefix(key, "#") {
-			return key
-		}
-		return literal.Label.Quote(key)
-	}
 	var lines []string
 	add := func(field, value string) {
 		if value != "" {
@@ -92,11 +85,8 @@ func (p NewPool) text(name string) ([]byte, error) {
 		lines = append(lines, "size: "+strconv.Itoa(p.Size))
 	}
 	if len(p.Hosts) > 0 {
-		var quoted []string
-		for _, host := range p.Hosts {
-			quoted = append(quoted, literal.String.Quote(host))
-		}
-		lines = append(lines, "hosts: ["+strings.Join(quoted, ", ")+"]")
+		hosts, _ := spell(p.Hosts)
+		lines = append(lines, "hosts: "+hosts)
 	}
 	add("subnet", p.Subnet)
 	add("image", p.Image)
@@ -104,15 +94,15 @@ func (p NewPool) text(name string) ([]byte, error) {
 	add("capacity: reservation", p.Reservation)
 	add("gpuDriver: version", p.GPUDriver)
 	for _, key := range slices.Sorted(maps.Keys(p.Labels)) {
-		lines = append(lines, "labels: "+label(key)+": "+literal.String.Quote(p.Labels[key]))
+		lines = append(lines, declaration(newLabels("labels", key), literal.String.Quote(p.Labels[key])))
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.Taints)) {
-		lines = append(lines, "taints: "+label(key)+": {")
+		lines = append(lines, declaration(newLabels("taints", key), "{"))
 		add("value", p.Taints[key].Value)
 		add("effect", p.Taints[key].Effect)
 		lines = append(lines, "}")
 	}
-	return format.Source(fmt.Appendf(nil, "package clusters\n\ncluster: pools: %s: {\n%s\n}\n", label(name), strings.Join(lines, "\n")))
+	return format.Source(fmt.Appendf(nil, "package clusters\n\ncluster: pools: %s: {\n%s\n}\n", newLabels(name)[0], strings.Join(lines, "\n")))
 }
 
 // madeByMuster refuses an edit that only the machines of a cloud can have.

@@ -27,13 +27,6 @@ func (s Setting) holds(fields map[string]any) bool {
 	return fields[key(s.Path)] == flatten(s.Value)[""]
 }
 
-// Set returns the request that makes all of the settings, or none.
-func Set(cluster, title string, settings ...Setting) Request {
-	return Request{cluster: cluster, title: title, work: func(ctx context.Context, s *session) error {
-		return s.set(ctx, cluster, settings...)
-	}}
-}
-
 // set edits a cluster's own files. The likeliest edits are tried together, for
 // the price of one load. If that fails, each is searched for in its turn, so the
 // cluster must be valid after each. An error leaves the session as it was.

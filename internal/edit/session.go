@@ -135,7 +135,7 @@ func (s *session) rewrite(ctx context.Context, c candidate) error {
 				return err
 			}
 			if !bytes.Equal(cuefile.Text(stored), d.file.text) {
-				return fmt.Errorf("%s: %w", d.file.actual, ErrChanged)
+				return fmt.Errorf("%s: %w", d.file.actual, errChanged)
 			}
 			f = File{Path: d.file.actual, before: stored, after: stored}
 		}

@@ -86,7 +86,7 @@ func TestAFileChangedMeanwhileIsNotOverwritten(t *testing.T) {
 		"created": {Path: labFile},
 		"removed": {Path: "clusters/lab/gone.cue", before: []byte("as it was read")},
 	} {
-		if err := (disk{root}).write([]File{sound, f}); !errors.Is(err, ErrChanged) {
+		if err := (disk{root}).write([]File{sound, f}); !errors.Is(err, errChanged) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

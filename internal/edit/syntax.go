@@ -149,6 +149,9 @@ func spellLabels(f *file, path []string) []string {
 	return labels
 }
 
+// newLabels spells labels for a file that is yet to be written.
+func newLabels(path ...string) []string { return spellLabels(&file{syntax: &ast.File{}}, path) }
+
 // declaration returns a: b: value.
 func declaration(labels []string, value string) string {
 	return strings.Join(labels, ": ") + ": " + value
