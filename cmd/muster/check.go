@@ -87,11 +87,7 @@ func (f *checkFlags) check(cmd *cobra.Command, args []string) error {
 
 func (f *checkFlags) run(cmd *cobra.Command, args []string) error {
 	ctx := cmd.Context()
-	src, err := f.reach(cmd, args[:1])
-	if err != nil {
-		return err
-	}
-	c, err := src.cluster(ctx, args[:1])
+	src, c, err := f.look(cmd, args[:1])
 	if err != nil {
 		return err
 	}
@@ -204,14 +200,11 @@ func (f *checkFlags) conduct(cmd *cobra.Command, src *fleet, c plan.ClusterStatu
 
 // narrator returns a function that prints each line of progress that is new.
 func (f *checkFlags) narrator(cmd *cobra.Command) func(string) {
-	out, last := cmd.OutOrStdout(), ""
-	if f.json {
-		out = cmd.ErrOrStderr()
-	}
+	p, last := f.ticker(cmd).Printer, ""
 	return func(text string) {
 		if text != last {
 			last = text
-			_, _ = fmt.Fprintln(out, render.Inert(text))
+			tell(p, "%s", text)
 		}
 	}
 }

@@ -54,13 +54,3 @@ has failed, it shows the cause and what to check.`,
 	flags.register(cmd)
 	return cmd
 }
-
-// described returns a cluster of the config, or nil if it is not there or has a mistake.
-func (f *fleet) described(name string) *schema.Cluster {
-	for _, c := range f.Target(nil).Fleet.Clusters {
-		if c.Name == name {
-			return &c
-		}
-	}
-	return nil
-}

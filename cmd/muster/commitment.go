@@ -114,14 +114,11 @@ func describeQuote(p render.Printer, c *schema.Cluster, q plan.Quote) {
 
 // wholeDollars rounds up, as the plan's finding does.
 func wholeDollars(amount float64) string {
-	digits := strconv.FormatFloat(math.Ceil(math.Abs(amount)), 'f', 0, 64)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
+	text := render.Dollars(math.Ceil(math.Abs(amount)), 0)
 	if amount < 0 {
-		return "-$" + digits
+		return "-" + text
 	}
-	return "$" + digits
+	return text
 }
 
 // askTotal takes the total as it was shown, or to the cent as the JSON has it.

@@ -94,11 +94,6 @@ func (f *editFlags) print(p render.Printer, result edit.Result) {
 	f.printNext(p, result)
 }
 
-// tell prints one line, which may hold text from the config or the cloud.
-func tell(p render.Printer, format string, args ...any) {
-	_, _ = fmt.Fprintln(p.Out, render.Inert(fmt.Sprintf(format, args...)))
-}
-
 func printEdit(p render.Printer, result edit.Result) {
 	if len(result.Files) > 0 {
 		_, _ = fmt.Fprintln(p.Out, result.Patch())

@@ -3,8 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
 	"time"
 
@@ -22,9 +20,6 @@ type jobSheet struct {
 	render.JobDetail
 }
 
-// oneJob matches an argument that is one job's ID, and nothing else.
-var oneJob = regexp.MustCompile(`^(?:` + jobItem.String() + `)$`)
-
 func jobShowCommand(repo *repoFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "show CLUSTER ID",
@@ -39,17 +34,13 @@ rest is still shown.`,
 			if len(args) != 2 {
 				return errors.New("name a cluster and one job, as in: muster job show atlas 4112")
 			} else if !oneJob.MatchString(args[1]) {
-				return fmt.Errorf("%q is not a job's ID, such as 4112, 4112_7 or NAMESPACE/POD; muster jobs %s lists them", args[1], args[0])
+				return notAJob(args[1], args[0])
 			}
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			f, err := repo.reach(cmd, args[:1])
-			if err != nil {
-				return err
-			}
-			c, err := f.cluster(ctx, args[:1])
+			f, c, err := repo.look(cmd, args[:1])
 			if err != nil {
 				return err
 			}

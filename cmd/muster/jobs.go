@@ -44,11 +44,7 @@ unknown, and it exits with 1.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			f, err := repo.reach(cmd, args)
-			if err != nil {
-				return err
-			}
-			c, err := f.cluster(ctx, args)
+			f, c, err := repo.look(cmd, args)
 			if err != nil {
 				return err
 			}

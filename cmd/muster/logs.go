@@ -64,11 +64,7 @@ With --follow and --json, each line of the log is one object on a line of its ow
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			f, err := repo.reach(cmd, args[:1])
-			if err != nil {
-				return err
-			}
-			c, err := f.cluster(ctx, args[:1])
+			f, c, err := repo.look(cmd, args[:1])
 			if err != nil {
 				return err
 			}
@@ -93,13 +89,10 @@ With --follow and --json, each line of the log is one object on a line of its ow
 func chooseLog(c plan.ClusterStatus, named []string, q wire.LogQuery) (wire.LogQuery, error) {
 	q.Node = c.Spec.HeadName()
 	if len(named) > 0 {
-		names, err := nodeNames(c, named)
-		if err != nil {
+		var err error
+		if q.Node, err = nodeName(c, named[0]); err != nil {
 			return q, err
-		} else if len(names) != 1 {
-			return q, fmt.Errorf("%q names %d machines; name one", named[0], len(names))
 		}
-		q.Node = names[0]
 	}
 	logs := inspect.Logs(c, c.Node(q.Node))
 	q.Log = cmp.Or(q.Log, logs[0])

@@ -41,6 +41,17 @@ func nodeNames(status plan.ClusterStatus, args []string) ([]string, error) {
 	return names, nil
 }
 
+// nodeName is nodeNames for an argument that must stand for one machine.
+func nodeName(status plan.ClusterStatus, arg string) (string, error) {
+	names, err := nodeNames(status, []string{arg})
+	if err != nil {
+		return "", err
+	} else if len(names) != 1 {
+		return "", fmt.Errorf("%q names %d machines; name one", arg, len(names))
+	}
+	return names[0], nil
+}
+
 // spellings maps each way to write a machine's name to its full name.
 func spellings(status plan.ClusterStatus) map[string]string {
 	c := schema.Cluster{Name: status.Name}

@@ -1,18 +1,13 @@
 package main
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/inspect"
 	"github.com/muster-hpc/muster/internal/render"
-	"github.com/muster-hpc/muster/reconcile"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -119,50 +114,4 @@ func (f *repoFlags) list(cmd *cobra.Command, args []string) (plan.ClusterStatus,
 	c, survey, err := src.survey(cmd.Context(), args)
 	about := listing{Version: plan.Version, Cluster: c.Name, Phase: c.Phase, Unknown: inspect.Silence(c), reservations: survey.Reservations}
 	return c, about, err
-}
-
-// cluster returns the status of the one cluster that is named or, if none is, of
-// the only one there is. A cluster that cannot be read is an error.
-func (f *fleet) cluster(ctx context.Context, named []string) (plan.ClusterStatus, error) {
-	c, _, err := f.survey(ctx, named)
-	return c, err
-}
-
-// survey is cluster, with what else was seen.
-func (f *fleet) survey(ctx context.Context, named []string) (plan.ClusterStatus, reconcile.Survey, error) {
-	target := f.Target(named)
-	// What policy makes of the config has no bearing on what exists.
-	target.Review = func(context.Context, *plan.Plan, []plan.Quota) error { return nil }
-	survey, err := f.reconciler.Survey(ctx, target)
-	if err != nil {
-		return plan.ClusterStatus{}, survey, err
-	}
-	c, err := onlyCluster(survey.Status)
-	return c, survey, err
-}
-
-func onlyCluster(status plan.Status) (plan.ClusterStatus, error) {
-	switch len(status.Clusters) {
-	case 0:
-		return plan.ClusterStatus{}, errors.New("the config has no clusters")
-	case 1:
-	default:
-		var names []string
-		for _, c := range status.Clusters {
-			names = append(names, c.Name)
-		}
-		return plan.ClusterStatus{}, fmt.Errorf("name one of the clusters: %s", strings.Join(names, ", "))
-	}
-	c := status.Clusters[0]
-	if c.Phase == plan.PhaseUnknown {
-		return c, fmt.Errorf("the state of cluster %s is unknown: %s", c.Name, cmp.Or(c.Error, "its config cannot be read; run muster validate "+c.Name))
-	}
-	return c, nil
-}
-
-func atMostOneCluster(cmd *cobra.Command, args []string) error {
-	if len(args) > 1 {
-		return fmt.Errorf("name one cluster at most, as in: %s atlas", cmd.CommandPath())
-	}
-	return nil
 }

@@ -35,6 +35,11 @@ func (f *repoFlags) ticker(cmd *cobra.Command) *render.Ticker {
 	return &render.Ticker{Printer: printer(out), Began: time.Now()}
 }
 
+// tell prints one line, which may hold text from the config or the cloud.
+func tell(p render.Printer, format string, args ...any) {
+	_, _ = fmt.Fprintln(p.Out, render.Inert(fmt.Sprintf(format, args...)))
+}
+
 // ask puts a question, and returns an error unless it is answered with the word.
 func ask(cmd *cobra.Command, question, word string) error {
 	answer, err := prompt(cmd, fmt.Sprintf("%s Only %q goes ahead: ", question, word), "nothing was changed; pass --yes to go ahead without asking")

@@ -3,8 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -114,96 +112,3 @@ func receiptVerdict(r plan.Receipt) error {
 	}
 	return nil
 }
-
-func restartCommand(repo *repoFlags) *cobra.Command {
-	flags := &requestFlags{repoFlags: repo, request: plan.Request{Verb: plan.VerbRestart}}
-	var workers bool
-	cmd := flags.register(&cobra.Command{
-		Use:   "restart CLUSTER --workers|--all",
-		Short: "Reset the workers, or every machine, all at once",
-		Long: `Reset machines all at once, outside the pools' budgets, whatever runs on them.
-They keep their disks and addresses, and no GPU is handed back.`,
-		Example: `  muster restart atlas --workers
-  muster restart atlas --all --reason "NFS is wedged"`,
-		Args: oneCluster,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if workers == flags.request.All {
-				return errors.New("say what to restart, with one of --workers and --all")
-			}
-			return flags.file(cmd, args[0], nil)
-		},
-	})
-	cmd.Flags().BoolVar(&workers, "workers", false, "restart every pool's machines")
-	cmd.Flags().BoolVar(&flags.request.All, "all", false, "restart the head and the login node too")
-	return cmd
-}
-
-func nodeCommand(repo *repoFlags) *cobra.Command {
-	cmd := family("node", "Cordon, drain, restart, replace, add, remove or label nodes",
-		nodeRequest(repo, "node", plan.VerbCordon, "Close nodes to new jobs",
-			"Close nodes to new jobs, and leave those that run alone. This is a person's drain:\nit lasts until uncordon, and muster never lifts it by itself."),
-		nodeRequest(repo, "node", plan.VerbUncordon, "Open nodes to jobs again",
-			"Lift a cordon or a drain, and withdraw a replacement that is still waiting. A node\nthat muster has closed for a fault or a change stays closed until that is over."),
-		nodeRequest(repo, "node", plan.VerbDrain, "Close nodes to new jobs, and wait until they are empty",
-			"Cordon nodes, and wait until their jobs have ended. They stay closed until uncordon.\nOn Kubernetes, pods that can move are evicted as their disruption budgets allow."),
-		nodeRequest(repo, "node", plan.VerbReplace, "Give nodes new machines, each once it is empty",
-			"Close nodes to new jobs, and give each a new machine of the same name once its\njobs have ended. GPUs outside a reservation may not come back."),
-		nodeRequest(repo, "node", plan.VerbRestart, "Reset nodes' machines now",
-			"Reset the machines at once, whatever runs on them. They keep their disks and their\nGPUs, and their faults are forgotten if their checks then pass. Drain them first to spare\ntheir jobs."),
-	)
-	cmd.AddCommand(nodeEditCommands(repo)...)
-	return cmd
-}
-
-func nodeRequest(repo *repoFlags, parent string, verb plan.Verb, short, long string) *cobra.Command {
-	flags := &requestFlags{repoFlags: repo, request: plan.Request{Verb: verb}}
-	cmd := flags.register(&cobra.Command{
-		Use:   string(verb) + " CLUSTER NODE...",
-		Short: short,
-		Long:  long,
-		Example: fmt.Sprintf(`  muster %s %s atlas train-003 --reason "ticket 4112"
-  muster %[1]s %[2]s atlas 'train-[001-004,009]' --yes`, parent, verb),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) < 2 {
-				return fmt.Errorf("name a cluster and its nodes, as in: muster %s %s atlas train-003", parent, verb)
-			}
-			return flags.file(cmd, args[0], args[1:])
-		},
-	})
-	if verb == plan.VerbDrain || verb == plan.VerbReplace {
-		cmd.Flags().BoolVar(&flags.request.Force, "force", false, "end the nodes' jobs, requeueing those that allow it")
-	}
-	return cmd
-}
-
-func jobCommand(repo *repoFlags) *cobra.Command {
-	flags := &requestFlags{repoFlags: repo, request: plan.Request{Verb: plan.VerbCancel}}
-	return family("job", "Show or cancel jobs", jobShowCommand(repo), flags.register(&cobra.Command{
-		Use:   "cancel CLUSTER ID...",
-		Short: "End jobs, running or waiting",
-		Long:  "End jobs, whoever owns them. muster jobs lists their IDs.",
-		Example: `  muster job cancel atlas 4112
-  muster job cancel atlas 4112,4120 --reason "wrong dataset" --yes`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) < 2 {
-				return errors.New("name a cluster and its jobs, as in: muster job cancel atlas 4112")
-			}
-			for _, arg := range args[1:] {
-				ids := jobItem.FindAllString(arg, -1)
-				if ids == nil || strings.Join(ids, ",") != arg {
-					return fmt.Errorf("%q is not a job's ID, such as 4112, 4112_7 or NAMESPACE/POD; muster jobs %s lists them", arg, args[0])
-				}
-				for _, id := range ids {
-					if !slices.Contains(flags.request.Jobs, id) {
-						flags.request.Jobs = append(flags.request.Jobs, id)
-					}
-				}
-			}
-			return flags.file(cmd, args[0], nil)
-		},
-	}))
-}
-
-// jobItem matches a pod after its namespace, or the ID of a job, of an array's tasks
-// or of a part of a heterogeneous job.
-var jobItem = regexp.MustCompile(`[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*|\d+(?:[_+]\d+|_\[[\d,:%-]+\])?`)

@@ -70,9 +70,9 @@ which is read again at each use.
 			if err != nil {
 				return err
 			}
-			sandbox, set := os.LookupEnv(sandboxVariable)
-			if set && sandbox == "" {
-				return errors.New("MUSTER_SANDBOX is set but empty; set it to a sandbox's URL, or unset it to use Google Cloud")
+			sandbox, err := sandboxURL()
+			if err != nil {
+				return err
 			}
 			listener, err := new(net.ListenConfig).Listen(cmd.Context(), "tcp", listen)
 			if err != nil {
@@ -84,7 +84,7 @@ which is read again at each use.
 			} else if o.ConsoleListener != nil {
 				defer o.ConsoleListener.Close()
 			}
-			if o.Sandbox = set; set {
+			if o.Sandbox = sandbox != ""; o.Sandbox {
 				o.Log.Info("using the sandbox", "url", sandbox)
 			}
 			if err := server.Serve(cmd.Context(), listener, o); err != nil {

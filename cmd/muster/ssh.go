@@ -61,10 +61,7 @@ head. The exit status is OpenSSH's.`,
 
 // address fills in who logs in where, and how to get there.
 func (f *fleet) address(ctx context.Context, session *openssh.Session, cluster, node string) error {
-	target := f.Target([]string{cluster})
-	// A denied change must not lock anyone out.
-	target.Review = func(context.Context, *plan.Plan, []plan.Quota) error { return nil }
-	status, err := f.reconciler.Status(ctx, target)
+	status, err := f.reconciler.Status(ctx, unjudged(f.Target([]string{cluster})))
 	if err != nil {
 		return err
 	}

@@ -64,11 +64,7 @@ needs write access to the mailbox, and no route into the cluster.`,
 			return errors.Join(atMostOneCluster(cmd, args), refuseEmpty(cmd, "node"), refuseEmpty(cmd, "job"), top.query(wire.ByWhole).Check())
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f, err := repo.reach(cmd, args)
-			if err != nil {
-				return err
-			}
-			c, err := f.cluster(cmd.Context(), args)
+			f, c, err := repo.look(cmd, args)
 			if err != nil {
 				return err
 			}
@@ -115,13 +111,9 @@ func (t *topListing) read(ctx context.Context, f *fleet, c plan.ClusterStatus) e
 	t.Version, t.Cluster = plan.Version, c.Name
 	by := wire.ByNode
 	if t.Node != "" {
-		names, err := nodeNames(c, []string{t.Node})
-		if err != nil {
+		if t.Node, err = nodeName(c, t.Node); err != nil {
 			return err
-		} else if len(names) != 1 {
-			return fmt.Errorf("%q names %d machines; name one", t.Node, len(names))
 		}
-		t.Node = names[0]
 	}
 	if t.Node != "" || t.Job != "" {
 		by = wire.ByGPU

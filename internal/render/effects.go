@@ -105,6 +105,11 @@ func (p period) dollars(amount float64) string {
 	if p == monthly && (amount >= 10 || amount == 0) {
 		decimals = 0
 	}
+	return Dollars(amount, decimals)
+}
+
+// Dollars writes an amount that is not negative, with commas between its thousands.
+func Dollars(amount float64, decimals int) string {
 	text := strconv.FormatFloat(amount, 'f', decimals, 64)
 	for i := strings.IndexByte(text+".", '.') - 3; i > 0; i -= 3 {
 		text = text[:i] + "," + text[i:]

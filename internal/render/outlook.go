@@ -90,7 +90,7 @@ func reservationRow(r plan.Reservation, now time.Time) tableRow {
 
 // ending spells a time, and how long there is until it, rounded down.
 func ending(at, now time.Time, soon time.Duration) (color, text string) {
-	left, text := at.Sub(now), at.UTC().Format("2006-01-02 15:04 UTC")
+	left, text := at.Sub(now), minuteOf(at)
 	if left < soon {
 		color = yellow
 	}

@@ -132,7 +132,7 @@ func (p Printer) nodeProblems(nodes []plan.NodeStatus, heard bool) {
 		if n.Expires.IsZero() {
 			return ""
 		}
-		return n.Expires.UTC().Format("2006-01-02 15:04 UTC") + ", when the cloud ends whatever runs there"
+		return minuteOf(n.Expires) + ", when the cloud ends whatever runs there"
 	})
 }
 
