@@ -29,5 +29,7 @@ func TestEveryCommandHasExamplesThatItsFlagsAccept(t *testing.T) {
 			visit(sub)
 		}
 	}
-	visit(rootCommand())
+	root := rootCommand()
+	root.InitDefaultHelpCmd() // Running a command adds it.
+	visit(root)
 }

@@ -146,6 +146,12 @@ func (f *fleet) prune(ctx context.Context, confirm func([]plan.ImageStatus) erro
 	return images, nil
 }
 
+type imageScript struct {
+	Version int    `json:"version"`
+	Image   string `json:"image"`
+	Script  string `json:"script"`
+}
+
 func scriptCommand(repo *repoFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:     "script CLUSTER POOL|head|login",
@@ -178,9 +184,12 @@ func scriptCommand(repo *repoFlags) *cobra.Command {
 				return fmt.Errorf("%s boots %s, which is not built from a recipe", args[1], path)
 			}
 			script, err := recipe.Script(name, build)
-			if err == nil {
-				_, err = io.WriteString(cmd.OutOrStdout(), script)
+			if err != nil {
+				return err
+			} else if repo.json {
+				return show(repo, cmd.OutOrStdout(), imageScript{plan.Version, name, script}, nil)
 			}
+			_, err = io.WriteString(cmd.OutOrStdout(), script)
 			return err
 		},
 	}

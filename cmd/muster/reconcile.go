@@ -39,11 +39,14 @@ Notifications go to MUSTER_NOTIFY_URL, or the URL in MUSTER_NOTIFY_URL_FILE. Wit
 			if o.Timeout <= 0 || o.StuckAfter <= 0 {
 				return errors.New("--timeout and --stuck-after must be above zero, such as 20m")
 			}
+			if err := refuseEmpty(cmd, "ref"); err != nil {
+				return err
+			}
 			var keeper secret.Keeper
 			ticker := repo.ticker(cmd)
 			o.Dir, o.Ref, o.Only, o.Name = repo.dir, repo.ref, clusters, "a checkout, through muster reconcile"
 			o.NotifyURL, o.Hide = keeper.Env("MUSTER_NOTIFY_URL"), keeper.Hide
-			o.Warn = func(err error) { cmd.PrintErrln("warning:", keeper.Hide(err.Error())) }
+			o.Warn = func(err error) { cmd.PrintErrln("warning:", render.Inert(keeper.Hide(err.Error()))) }
 			o.Connect = connector(cmd)
 			o.Progress = func(round plan.Round) {
 				for i, outcome := range round.Outcomes {
