@@ -68,15 +68,21 @@ func (l *loop) converge(ctx context.Context) {
 		next.at = time.Now()
 		l.update(func() { l.last = next })
 
-		// Resting as long as the pass took keeps thousands of changing statuses
-		// from occupying the scheduler without a break.
-		wait(ctx, min(time.Since(began), l.Interval/4), nil)
+		wait(ctx, l.rest(time.Since(began), orders), nil)
 		if next.view.Settling {
 			wait(ctx, settlePause, l.act)
 		} else {
 			wait(ctx, l.Resync, l.act)
 		}
 	}
+}
+
+// rest is the break after work that read every status. When orders reach thousands
+// of machines, their statuses change for seconds on end, and copying them all for
+// each change would cost more than delivering the orders does.
+func (l *loop) rest(took time.Duration, orders *wire.Orders) time.Duration {
+	const perHundred = 10 * time.Millisecond
+	return min(max(took, time.Duration(len(orders.Roster)/100)*perHundred), l.Interval/4)
 }
 
 func withoutWorkers(statuses map[string]Status, orders *wire.Orders) map[string]Status {

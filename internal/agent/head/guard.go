@@ -18,7 +18,7 @@ type Guard interface {
 	CloseFaulty(ctx context.Context, reasons map[string]string) error
 }
 
-// guardPause keeps thousands of changing statuses from occupying a core.
+// guardPause is the least time between two looks at the statuses.
 const guardPause = 20 * time.Millisecond
 
 // ClosingFault returns why the member must take no new job, if a fault says so.
@@ -40,8 +40,9 @@ func (l *loop) guard(ctx context.Context, scheduler Guard, agents Agents) {
 		l.mu.Lock()
 		orders := l.orders
 		l.mu.Unlock()
-		reasons := map[string]string{}
+		reasons, pause := map[string]string{}, guardPause
 		if orders != nil {
+			pause = max(pause, l.rest(0, orders))
 			statuses := agents.Statuses()
 			for _, member := range orders.Roster {
 				if reason := ClosingFault(orders, member, statuses[member.Name]); reason != "" {
@@ -54,7 +55,7 @@ func (l *loop) guard(ctx context.Context, scheduler Guard, agents Agents) {
 			given = reasons
 			l.act.raise()
 		}
-		wait(ctx, guardPause, nil)
+		wait(ctx, pause, nil)
 		wait(ctx, refresh, l.alert)
 	}
 }

@@ -3,6 +3,7 @@ package head_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"testing"
@@ -19,6 +20,8 @@ type ward struct {
 	*world
 	fault  *wire.Fault
 	closed map[string]string
+	// looks counts the calls of Statuses.
+	looks int
 }
 
 func (w *ward) CloseFaulty(_ context.Context, reasons map[string]string) error {
@@ -29,19 +32,48 @@ func (w *ward) CloseFaulty(_ context.Context, reasons map[string]string) error {
 func (w *ward) Statuses() map[string]head.Status {
 	statuses := w.world.Statuses()
 	status := statuses["lab-gpu-001"]
-	w.set(func() { status.Condition.Fault = w.fault })
+	w.set(func() { status.Condition.Fault, w.looks = w.fault, w.looks+1 })
 	statuses["lab-gpu-001"] = status
 	return statuses
 }
 
+// run returns the channel that tells the head of a changed status.
+func (w *ward) run(t *testing.T) chan<- struct{} {
+	changed := make(chan struct{})
+	go head.Run(t.Context(), head.Config{
+		Cluster: "lab", Name: "lab-head", InstanceID: "1", Mailbox: headSide{&w.Mailbox, w.world},
+		Open:    func(context.Context) (head.Scheduler, head.Agents, error) { return w, w, nil },
+		Changed: changed, Interval: time.Second, Resync: time.Second, Log: slog.New(slog.DiscardHandler),
+	})
+	return changed
+}
+
+func TestAStreamOfChangesInALargeClusterIsLookedAtAFewTimesASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &ward{world: newWorld()}
+		for n := 2; n <= 2500; n++ {
+			w.orders.Roster = append(w.orders.Roster, wire.Member{
+				Name: fmt.Sprintf("lab-gpu-%03d", n), InstanceID: fmt.Sprint(n + 1), Address: "10.0.0.4", Role: wire.RoleWorker, Pool: "gpu",
+			})
+		}
+		w.Send(&w.orders)
+		changed := w.run(t)
+		for range 200 {
+			changed <- struct{}{}
+			time.Sleep(5 * time.Millisecond)
+		}
+		w.set(func() {
+			if w.assigned == nil || w.looks > 15 {
+				t.Errorf("the statuses were read %d times in a second; orders taken: %t", w.looks, w.assigned != nil)
+			}
+		})
+	})
+}
+
 func TestAFaultWaitsForNeitherAPassNorTheMailbox(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w, changed := &ward{world: newWorld()}, make(chan struct{})
-		go head.Run(t.Context(), head.Config{
-			Cluster: "lab", Name: "lab-head", InstanceID: "1", Mailbox: headSide{&w.Mailbox, w.world},
-			Open:    func(context.Context) (head.Scheduler, head.Agents, error) { return w, w, nil },
-			Changed: changed, Interval: time.Second, Resync: time.Second, Log: slog.New(slog.DiscardHandler),
-		})
+		w := &ward{world: newWorld()}
+		changed := w.run(t)
 		expect := func(want map[string]string) {
 			t.Helper()
 			synctest.Wait()
