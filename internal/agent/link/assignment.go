@@ -182,7 +182,7 @@ type poll struct {
 type delivery struct {
 	Digest string                     `json:"digest"`
 	Parts  []string                   `json:"parts"`
-	Bodies map[string]json.RawMessage `json:"bodies"`
+	Bodies map[string]json.RawMessage `json:"bodies,omitempty"`
 	// Errand comes in place of the rest.
 	Errand *errand `json:"errand,omitempty"`
 }

@@ -80,7 +80,7 @@ func (c *Client) Next(ctx context.Context, digest string) (*Assignment, error) {
 
 // Report gives the head the machine's status.
 func (c *Client) Report(ctx context.Context, status Status) error {
-	return c.call(ctx, hold, statusPath, status, &struct{}{})
+	return c.call(ctx, hold, statusPath, status, nil)
 }
 
 // Agent returns the path of the agent binary with that checksum.
@@ -92,7 +92,10 @@ func (c *Client) Agent(ctx context.Context, sum string) (string, error) {
 		if err != nil {
 			return err
 		}
-		return c.send(ctx, session, http.MethodGet, agentsPath+sum, nil, w)
+		return c.send(ctx, session, http.MethodGet, agentsPath+sum, nil, func(program io.Reader) error {
+			_, err := io.Copy(w, program)
+			return err
+		})
 	})
 }
 
@@ -125,19 +128,21 @@ func (c *Client) call(ctx context.Context, limit time.Duration, path string, in,
 	return err
 }
 
+// post reads no reply if out is nil.
 func (c *Client) post(ctx context.Context, session *http.Client, path string, in, out any) error {
 	request, err := json.Marshal(in)
 	if err != nil {
 		return err
 	}
-	var reply bytes.Buffer
-	if err := c.send(ctx, session, http.MethodPost, path, request, &reply); err != nil {
-		return err
-	}
-	return json.Unmarshal(reply.Bytes(), out)
+	return c.send(ctx, session, http.MethodPost, path, request, func(reply io.Reader) error {
+		if out == nil {
+			return nil
+		}
+		return decode(reply, out)
+	})
 }
 
-func (c *Client) send(ctx context.Context, session *http.Client, method, path string, body []byte, reply io.Writer) error {
+func (c *Client) send(ctx context.Context, session *http.Client, method, path string, body []byte, read func(io.Reader) error) error {
 	req, err := http.NewRequestWithContext(ctx, method, "https://"+c.Head+path, bytes.NewReader(body))
 	if err != nil {
 		return err
@@ -153,8 +158,7 @@ func (c *Client) send(ctx context.Context, session *http.Client, method, path st
 		words, _ := io.ReadAll(io.LimitReader(resp.Body, 1024))
 		return fmt.Errorf("the head answers: %s", strings.TrimSpace(string(words)))
 	}
-	_, err = io.Copy(reply, resp.Body)
-	return err
+	return read(resp.Body)
 }
 
 // connect returns a client that presents the machine's certificate.

@@ -25,10 +25,6 @@ func (h *Hub) chargePath(name string) string {
 	return filepath.Join(h.config.StateDir, "faults", name+".json")
 }
 
-func (h *Hub) enrolmentPath(name string) string {
-	return filepath.Join(h.config.StateDir, "enrolments", name+".json")
-}
-
 // recall gives a new seat what earlier runs of the head knew of its machine. A
 // record that cannot be read is as none: the machine's next status replaces it.
 func (h *Hub) recall(s *seat) {

@@ -16,7 +16,7 @@ const (
 	frameBytes = 4 << 10
 	// With crowdSize polls waiting, the heap is mostly connections, which are no
 	// garbage. Letting it double between collections would waste hundreds of MiB.
-	crowdSize, crowdGCPercent = 1000, 30
+	crowdSize, crowdGCPercent = 1000, 20
 )
 
 // frugal keeps down the memory that a server holds for each of thousands of machines.

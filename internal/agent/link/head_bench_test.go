@@ -3,6 +3,7 @@
 package link
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -20,6 +21,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/muster-hpc/muster/internal/agent/agenttest"
@@ -176,7 +178,7 @@ func (c *crowd) agent(ctx context.Context, client *Client, booted func()) {
 			have = poll{Digest: d.Digest, Have: d.Parts}
 		}
 		for _, body := range d.Bodies {
-			if strings.Contains(string(body), *c.key.Load()) {
+			if bytes.Contains(body, []byte(*c.key.Load())) {
 				c.reached.Add(1)
 			}
 		}
@@ -220,23 +222,33 @@ func (c *crowd) awaitReport() {
 }
 
 func (c *crowd) peakMiB() float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.head.Process.Pid))
+	process, err := procfs.NewProc(c.head.Process.Pid)
 	c.must(err)
-	_, line, _ := strings.Cut(string(status), "VmHWM:")
-	var kib float64
-	_, err = fmt.Sscan(line, &kib)
+	status, err := process.NewStatus()
 	c.must(err)
-	return kib / 1024
+	return float64(status.VmHWM) / (1 << 20)
+}
+
+func (c *crowd) processorSeconds(pid int) float64 {
+	process, err := procfs.NewProc(pid)
+	c.must(err)
+	stat, err := process.Stat()
+	c.must(err)
+	return stat.CPUTime()
 }
 
 // BenchmarkOrderToEveryNode measures from the writing of orders until the last
-// agent has them, and the head's peak memory since it started.
+// agent has them, and the head's peak memory since it started. An order's processor
+// time runs on until the report shows it. Most of a run goes on the boot, in which each
+// agent makes two TLS handshakes, has three files synced and is sent every machine's address.
 func BenchmarkOrderToEveryNode(b *testing.B) {
 	const maxMiB, maxGrowth = 500, 12
 	var tenth struct{ seconds, peakMiB float64 }
 	for _, size := range []int{500, 5000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			started := time.Now()
 			c := newCrowd(b, size)
+			boot, headBefore, agentsBefore := time.Since(started), c.processorSeconds(c.head.Process.Pid), c.processorSeconds(os.Getpid())
 			var slowest time.Duration
 			for b.Loop() {
 				began := time.Now()
@@ -248,6 +260,9 @@ func BenchmarkOrderToEveryNode(b *testing.B) {
 				b.StartTimer()
 			}
 			b.ReportMetric(slowest.Seconds(), "slowest-s")
+			b.ReportMetric(boot.Seconds(), "boot-s")
+			b.ReportMetric((c.processorSeconds(c.head.Process.Pid)-headBefore)/float64(b.N), "head-cpu-s/op")
+			b.ReportMetric((c.processorSeconds(os.Getpid())-agentsBefore)/float64(b.N), "agents-cpu-s/op")
 			seconds, peakMiB := b.Elapsed().Seconds()/float64(b.N), c.peakMiB()
 			b.ReportMetric(peakMiB, "head-peak-MiB")
 			limit := float64(maxMiB)

@@ -5,8 +5,6 @@ package link
 import (
 	"context"
 	"crypto/tls"
-	"io"
-	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -45,8 +43,10 @@ type Hub struct {
 	downloads singleflight.Group
 	// searches paces the requests for agents that the orders do not name.
 	searches *rate.Limiter
-	// enrolling serialises the check and the write of an enrolment, and rotations.
-	enrolling sync.Mutex
+	// rotating keeps the secrets as they are during an enrolment. One of enrolling,
+	// chosen by the machine's name, covers the check and the write of its record.
+	rotating  sync.RWMutex
+	enrolling [enrolmentLanes]sync.Mutex
 
 	mu         sync.Mutex
 	orders     *wire.Orders
@@ -336,55 +336,3 @@ func (h *Hub) take(who identity, status Status) (*seat, error) {
 	}
 	return s, nil
 }
-
-// searchRate is in requests a second. A machine that boots from older metadata asks until it is served.
-const searchRate = 20
-
-// agent returns the path of an agent binary, taking it from the mailbox once
-// however many machines ask.
-func (h *Hub) agent(ctx context.Context, sum string) (string, error) {
-	h.mu.Lock()
-	ordered := h.orders != nil && slices.Contains(slices.Collect(maps.Values(h.orders.Agents)), sum)
-	h.mu.Unlock()
-	path, err, _ := h.downloads.Do(sum, func() (any, error) {
-		// Anyone may ask, and a checksum that the head does not have costs a call to the mailbox.
-		if !ordered && !h.searches.Allow() {
-			return "", errBusy
-		}
-		return FetchAgent(context.WithoutCancel(ctx), h.config.Mailbox, h.config.AgentDir, sum)
-	})
-	return path.(string), err
-}
-
-// FetchAgent returns the path in dir of a mailbox's agent binary.
-func FetchAgent(ctx context.Context, mailbox objects.Store, dir, sum string) (string, error) {
-	return host.KeepAgent(dir, sum, func(w io.Writer) error {
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-		defer cancel()
-		object, err := mailbox.Get(ctx, wire.AgentPrefix+sum)
-		if err == nil {
-			_, err = w.Write(object.Data)
-		}
-		return err
-	})
-}
-
-// Local is the link of the head's own machine, which needs no network.
-type Local struct{ Hub *Hub }
-
-func (l Local) who() identity { return identity{l.Hub.config.Name, l.Hub.config.InstanceID} }
-
-// Next waits for an assignment whose digest is not the given one.
-func (l Local) Next(ctx context.Context, digest string) (*Assignment, error) {
-	news, err := l.Hub.await(ctx, l.who(), digest)
-	if err != nil {
-		return nil, err
-	}
-	return news.parts.assemble(news.digest)
-}
-
-// Report records the machine's status.
-func (l Local) Report(_ context.Context, status Status) error { return l.Hub.hear(l.who(), status) }
-
-// Agent returns the path of the agent binary with that checksum.
-func (l Local) Agent(ctx context.Context, sum string) (string, error) { return l.Hub.agent(ctx, sum) }

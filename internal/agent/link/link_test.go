@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -143,6 +144,23 @@ func TestOnlyRootOnTheRosteredMachineEnrolsAndOnlyOnce(t *testing.T) {
 	}
 	r.restart(r.hub.config.StateDir)
 	r.refuses(r.worker(), errEnrolled)
+}
+
+func TestOfKeysThatEnrolTogetherOneIsTaken(t *testing.T) {
+	r := newRig(t)
+	c := r.worker()
+	var attempts sync.WaitGroup
+	var granted atomic.Int32
+	for range 8 {
+		attempts.Go(func() {
+			if _, err := c.enrol(t.Context(), newKey()); err == nil {
+				granted.Add(1)
+			}
+		})
+	}
+	if attempts.Wait(); granted.Load() != 1 {
+		t.Errorf("%d keys were granted a certificate", granted.Load())
+	}
 }
 
 func TestEnrolmentSurvivesALostReply(t *testing.T) {

@@ -115,5 +115,5 @@ func (h *Hub) excerpt(r *http.Request, reply excerpt) (struct{}, error) {
 
 func (c *Client) runErrand(ctx context.Context, e errand) {
 	// If this fails, the head tells the asker that there was no answer.
-	_ = c.call(ctx, errandLimit, excerptPath, e.run(c.Logs, c.root), &struct{}{})
+	_ = c.call(ctx, errandLimit, excerptPath, e.run(c.Logs, c.root), nil)
 }

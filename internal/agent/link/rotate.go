@@ -41,8 +41,8 @@ func (h *Hub) track(conn net.Conn, state http.ConnState) {
 // certificate and connection ends with the old one, and each machine enrols once
 // more, with a new key.
 func (h *Hub) RenewAuthority(rotation string) error {
-	h.enrolling.Lock()
-	defer h.enrolling.Unlock()
+	h.rotating.Lock()
+	defer h.rotating.Unlock()
 	next := *h.secrets.Load()
 	if next.AuthorityFrom == rotation {
 		return nil
@@ -71,8 +71,8 @@ func (h *Hub) RenewAuthority(rotation string) error {
 
 // RenewMunge replaces the munge key, once for a rotation, and sends it to every machine.
 func (h *Hub) RenewMunge(rotation string) error {
-	h.enrolling.Lock()
-	defer h.enrolling.Unlock()
+	h.rotating.Lock()
+	defer h.rotating.Unlock()
 	next := *h.secrets.Load()
 	if next.MungeFrom == rotation {
 		return nil

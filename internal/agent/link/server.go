@@ -4,18 +4,11 @@ package link
 
 import (
 	"context"
-	"crypto/ed25519"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
-	"time"
-
-	"github.com/muster-hpc/muster/internal/agent/host"
 )
 
 // The routes. Agents of two versions talk during an upgrade, so within v1 a
@@ -27,9 +20,6 @@ const (
 	excerptPath    = "/v1/excerpt"
 	agentsPath     = "/agents/"
 )
-
-// firstUnprivilegedPort is the lowest port that any user can bind.
-const firstUnprivilegedPort = 1024
 
 // A refusal is an error that the caller has brought on itself.
 type refusal string
@@ -46,21 +36,6 @@ const (
 	errBusy          refusal = "too many requests for agents that the orders do not name; try again"
 	errMalformed     refusal = "the request is malformed"
 )
-
-// An enrolment binds a key to an instance. It is both the request and the
-// head's record of it.
-type enrolment struct {
-	identity
-	Key ed25519.PublicKey `json:"key"`
-	// Under is the head's note of the last rotation before it.
-	Under string `json:"under,omitempty"`
-}
-
-// A grant is the reply to an enrolment. It is useless without the private key.
-type grant struct {
-	Authority   []byte `json:"authority"`
-	Certificate []byte `json:"certificate"`
-}
 
 // Serve answers agents until the context ends.
 func (h *Hub) Serve(ctx context.Context, listener net.Listener, log *slog.Logger) error {
@@ -112,7 +87,7 @@ const requestBytes = 32 << 10
 func endpoint[In, Out any](limit int64, answer func(*http.Request, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, limit)).Decode(&in); err != nil {
+		if err := decode(http.MaxBytesReader(w, r.Body, limit), &in); err != nil {
 			http.Error(w, errMalformed.Error(), http.StatusBadRequest)
 			return
 		}
@@ -124,7 +99,7 @@ func endpoint[In, Out any](limit int64, answer func(*http.Request, In) (Out, err
 		} else if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		} else {
-			_ = json.NewEncoder(w).Encode(out) // An agent that has hung up will ask again.
+			_ = encode(w, out) // An agent that has hung up will ask again.
 		}
 	}
 }
@@ -152,54 +127,4 @@ func (h *Hub) assignment(r *http.Request, p poll) (delivery, error) {
 	d := news.parts.deliver(news.digest, p.Have)
 	d.Errand = news.errand
 	return d, err
-}
-
-func (h *Hub) enrol(r *http.Request, e enrolment) (grant, error) {
-	from, err := netip.ParseAddrPort(r.RemoteAddr)
-	if err != nil || len(e.Key) != ed25519.PublicKeySize {
-		return grant{}, errMalformed
-	}
-	if from.Port() >= firstUnprivilegedPort {
-		return grant{}, errUnprivileged
-	}
-	h.enrolling.Lock()
-	defer h.enrolling.Unlock()
-	h.mu.Lock()
-	s, err := h.seat(e.identity)
-	adopted := err == nil && s.Adopted
-	if err == nil && s.Address != from.Addr().Unmap().String() {
-		err = errElsewhere
-	}
-	h.mu.Unlock()
-	if err != nil {
-		return grant{}, err
-	}
-
-	// The record is written before the reply, and the same key may ask again.
-	path := h.enrolmentPath(e.Name)
-	earlier, err := host.Load[enrolment](path)
-	if err != nil {
-		return grant{}, err
-	}
-	secrets := h.secrets.Load()
-	e.Under = secrets.AuthorityFrom
-	switch same := earlier.Key.Equal(e.Key); {
-	case earlier.InstanceID != e.InstanceID:
-	case earlier.Under != e.Under && same:
-		return grant{}, errRetiredKey
-	// One that was adopted gives up its key when it is released, and may return with its ID.
-	case earlier.Under == e.Under && !same && !adopted:
-		return grant{}, errEnrolled
-	}
-	if err := host.Save(path, e); err != nil {
-		return grant{}, err
-	}
-	h.mu.Lock()
-	s.expected = time.Now()
-	h.mu.Unlock()
-	certificate, err := secrets.certify(e)
-	if err != nil {
-		return grant{}, fmt.Errorf("certify %s: %w", e.Name, err)
-	}
-	return grant{Authority: secrets.Authority, Certificate: certificate}, nil
 }

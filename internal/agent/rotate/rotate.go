@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// patience is the wait for machines to take a key. The head writes their
-	// enrolments to its disk one at a time, so each machine adds perMachine.
+	// patience is the wait for machines to take a key. The head writes each
+	// enrolment to its disk, so each machine adds perMachine.
 	patience   = 2 * time.Minute
 	perMachine = 50 * time.Millisecond
 	// grace is the wait for the machines that a rotation can do without.
