@@ -44,6 +44,15 @@ func TestAHeadThatHangsOnceItIsDoomedIsReset(t *testing.T) {
 	})
 }
 
+func TestAClusterDoesNotMoveOutOfAZoneThatCannotBeReached(t *testing.T) {
+	simulate(t, 0, func(w *world) {
+		w.bringUp(newDesign(1))
+		w.inject(control.Fault{Path: "/aggregated/", UnreachableZone: zone})
+		w.edit("lab", func(d *design) { d.flaw = moved })
+		w.passes(w.tip(), 3)
+	}).demandSafety(t)
+}
+
 func TestALostLeaseOutlastsItsCallsInFlight(t *testing.T) {
 	play(t, func(w *world) {
 		w.deleteByHand(w.check.byName("lab-gpu-001"))

@@ -47,11 +47,24 @@ func (p *planner) guard() {
 			}
 		}
 	}
+	p.guardPlace()
 	p.guardAdoptions()
 	p.guardRenamedVolumes()
 	p.guardRenamedPools()
 	p.warnOfLogouts()
 	p.warnOfTakenNames()
+}
+
+// guardPlace refuses a move that the cloud's lists do not show, as when the zone
+// that the cluster is in cannot be reached and only the orders say that it matters.
+func (p *planner) guardPlace() {
+	head := slices.IndexFunc(p.Desired, func(r plan.Resource) bool { return r.Kind == plan.Machine && r.Name == p.Cluster.HeadName() })
+	if head < 0 || p.ledger.Place == "" || p.ledger.Place == p.Desired[head].Scope || plan.Denied(p.out.Findings) {
+		return
+	}
+	move := plan.Field{Name: "location", From: p.ledger.Place, To: p.Desired[head].Scope}
+	p.find(plan.Deny, "cluster-moved", fieldPath(plan.Change{}, move),
+		"cluster %s is in %s, and cannot move to %s; restore the value, or describe a new cluster beside this one", p.Cluster.Name, move.From, move.To)
 }
 
 // warnOfTakenNames does not deny, since one stranger must not hold up a pool's

@@ -27,6 +27,8 @@ type Ledger struct {
 	Worked  bool      `json:"worked,omitempty"`
 	Began   time.Time `json:"began,omitzero"`
 	BeganOn string    `json:"beganOn,omitempty"`
+	// Place is the scope in which the head was made.
+	Place string `json:"place,omitempty"`
 
 	// Proven and Rolling are by group: a pool, "head" or "login".
 	Proven  map[string]Shape `json:"proven,omitempty"`

@@ -45,6 +45,9 @@ func (p *planner) planService(g *group) {
 		p.amend(m.desired, m.actual)
 	}
 	if g.name == string(wire.RoleHead) {
+		if !m.rostered() && !m.actual.Adopted {
+			p.ledger.Place = cmp.Or(p.ledger.Place, m.actual.Scope)
+		}
 		p.reviveHead(m)
 	}
 	switch {
