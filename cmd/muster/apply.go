@@ -46,7 +46,7 @@ With --json, progress goes to standard error and the last plan to standard outpu
 			if timeout <= 0 {
 				return errors.New("--timeout must be above zero, such as 20m")
 			}
-			if err := refuseEmpty(cmd, "plan", "ref"); err != nil {
+			if err := refuseEmpty(cmd, "plan"); err != nil {
 				return err
 			}
 			policy.Prepare()

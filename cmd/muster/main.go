@@ -73,6 +73,7 @@ Exit status: 0 success, 1 error, 2 changes remain, 3 refused.`,
 		SilenceErrors: true,
 	}
 	repo := &repoFlags{}
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmpty(cmd, "ref") }
 	root.PersistentFlags().StringVarP(&repo.dir, "directory", "C", ".", "the config repo, or a `DIR` inside it")
 	root.PersistentFlags().StringVar(&repo.ref, "ref", "", "read this commit or other `REV`, not the working tree")
 	root.PersistentFlags().BoolVar(&repo.json, "json", false, "print one JSON object")

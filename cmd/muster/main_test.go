@@ -15,8 +15,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func TestAnEmptyRefDoesNotApplyTheWorkingTree(t *testing.T) {
-	for _, command := range []string{"apply --yes", "reconcile"} {
+func TestAnEmptyRefIsNotTheWorkingTree(t *testing.T) {
+	for _, command := range []string{"apply --yes", "reconcile", "plan", "validate", "node drain lab lab-gpu-001"} {
 		root := rootCommand()
 		root.SetArgs(append(strings.Fields(command), "-C", filepath.Join(t.TempDir(), "none"), "--ref", ""))
 		if err := root.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), "--ref is empty") {

@@ -39,9 +39,6 @@ Notifications go to MUSTER_NOTIFY_URL, or the URL in MUSTER_NOTIFY_URL_FILE. Wit
 			if o.Timeout <= 0 || o.StuckAfter <= 0 {
 				return errors.New("--timeout and --stuck-after must be above zero, such as 20m")
 			}
-			if err := refuseEmpty(cmd, "ref"); err != nil {
-				return err
-			}
 			var keeper secret.Keeper
 			ticker := repo.ticker(cmd)
 			o.Dir, o.Ref, o.Only, o.Name = repo.dir, repo.ref, clusters, "a checkout, through muster reconcile"

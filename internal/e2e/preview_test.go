@@ -53,7 +53,10 @@ func (w branching) branch(name string, edit func()) string {
 
 func (w branching) preview(status int, head string, flags ...string) (p plan.Plan) {
 	w.Helper()
-	out := w.muster(status, append([]string{"plan", "--format", "json", "--base", "main", "--ref", head}, flags...)...)
+	if head != "" {
+		flags = append(flags, "--ref", head)
+	}
+	out := w.muster(status, append([]string{"plan", "--format", "json", "--base", "main"}, flags...)...)
 	w.must(json.Unmarshal([]byte(out), &p))
 	return p
 }
