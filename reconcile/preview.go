@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/calendar"
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/providers"
@@ -82,7 +83,7 @@ func (v *view) loopNotices(c plan.Cluster, now time.Time) (notices []plan.Findin
 	if !slices.ContainsFunc(c.Changes, func(c plan.Change) bool { return c.Cause.Edit() && !c.Existing }) {
 		return notices
 	}
-	switch window, until, frozen := after.Frozen(now); {
+	switch window, until, frozen := calendar.Frozen(after, now); {
 	case after.Suspend:
 		warn("loop-held", "loop.suspend", "the cluster is suspended, so the loop will not apply these changes")
 	case v.custody.Paused(now):

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/calendar"
 	"github.com/muster-hpc/muster/reconcile/internal/planner"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -33,7 +34,7 @@ func (r *run) restrain(o observation, v *view, c *plan.Cluster) {
 	}
 	// The goal of a refused cluster is the last accepted, and so are its settings.
 	settings := v.goal.Spec.Loop
-	window, until, frozen := settings.Frozen(now)
+	window, until, frozen := calendar.Frozen(settings, now)
 	if frozen && v.carriesEdit() {
 		reason := fmt.Sprintf("freeze window %s lasts until %s", window, until.UTC().Format(time.RFC3339))
 		r.freeze(o, v)

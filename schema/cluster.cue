@@ -161,7 +161,8 @@ package schema
 	// and log in to the head. Default: false. A change applies in place.
 	sudo?: bool
 	// disabled logs the user out and keeps them out. Their files and batch jobs
-	// stay, and their interactive jobs end with their sessions. Default: false. A change applies in place.
+	// stay, and their interactive jobs end with their sessions. Default: false. A
+	// change applies in place.
 	disabled?: bool
 }
 

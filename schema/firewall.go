@@ -1,5 +1,12 @@
 package schema
 
+// SSH says who can reach the machines' sshd.
+type SSH struct {
+	// From maps a label to an IPv4 range that is let in, besides the cluster's
+	// own and Identity-Aware Proxy's.
+	From map[string]string `json:"from"`
+}
+
 // A Firewall holds the rules that let traffic in to a cluster's machines.
 type Firewall struct {
 	// Groups holds true for each of the fleet's groups that the cluster uses.

@@ -1,7 +1,5 @@
 package schema
 
-import "time"
-
 // Limits bound what the clusters of a fleet may ask for. A budget is in whole
 // US dollars a month, and zero sets none.
 type Limits struct {
@@ -31,12 +29,6 @@ type Waiver struct {
 	// File and Line say where it is written.
 	File string `json:"file"`
 	Line int    `json:"line"`
-}
-
-// Expired reports whether the waiver's last day is over, or is not a date.
-func (w Waiver) Expired(now time.Time) bool {
-	day, err := time.Parse(time.DateOnly, w.Expires)
-	return err != nil || !now.Before(day.AddDate(0, 0, 1))
 }
 
 // Prices are in US dollars.

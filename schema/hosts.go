@@ -64,7 +64,3 @@ type Adoption struct {
 	// DeleteOnRemoval has it deleted when it leaves the pool, and not released.
 	DeleteOnRemoval bool `json:"deleteOnRemoval"`
 }
-
-// Least returns how many machines the pool has when it lacks none and no job
-// waits: its size, and those that it adopts.
-func (p Pool) Least() int { return p.Size + len(p.Adopt) }

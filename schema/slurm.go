@@ -1,5 +1,19 @@
 package schema
 
+// A Partition is a Slurm queue over one or more pools.
+type Partition struct {
+	Pools   []string `json:"pools"`
+	Default bool     `json:"default"`
+	// MaxTime is a duration that time.ParseDuration reads, in whole minutes,
+	// or empty for no limit.
+	MaxTime  string `json:"maxTime"`
+	Priority int    `json:"priority"`
+	// Exclusive gives each job whole nodes.
+	Exclusive bool `json:"exclusive"`
+	// AllowGroups is empty when everyone may submit.
+	AllowGroups []string `json:"allowGroups"`
+}
+
 // Slurm holds settings of the scheduler itself.
 type Slurm struct {
 	// Version is the release that recipes install unless they name another.

@@ -34,7 +34,7 @@ counts everyone's machines, and not only this fleet's. It writes nothing.`,
 			if err != nil {
 				return err
 			}
-			outlook := plan.Outlook{
+			outlook := render.Outlook{
 				Version: plan.Version, Quotas: listed(p.Quotas), Reservations: listed(p.Reservations),
 				Expiries: listed(expiries(status)), Commitments: p.Facts.Billed(), Errors: unread(status),
 			}
@@ -43,7 +43,7 @@ counts everyone's machines, and not only this fleet's. It writes nothing.`,
 					outlook.Errors[c.Name] = c.Error
 				}
 			}
-			err = show(repo, cmd.OutOrStdout(), outlook, func(p render.Printer, o plan.Outlook) { p.Outlook(o, time.Now()) })
+			err = show(repo, cmd.OutOrStdout(), outlook, func(p render.Printer, o render.Outlook) { p.Outlook(o, time.Now()) })
 			if err == nil && len(outlook.Errors) > 0 {
 				return exitError
 			}
@@ -63,7 +63,7 @@ func unread(status plan.Status) map[string]string {
 	return reasons
 }
 
-func expiries(status plan.Status) (list []plan.Expiry) {
+func expiries(status plan.Status) (list []render.Expiry) {
 	for _, c := range status.Clusters {
 		for _, node := range c.Nodes {
 			if node.Expires.IsZero() {
@@ -71,13 +71,13 @@ func expiries(status plan.Status) (list []plan.Expiry) {
 			}
 			// The machines of one request start seconds apart.
 			at := node.Expires.UTC().Truncate(time.Minute)
-			i := slices.IndexFunc(list, func(e plan.Expiry) bool { return e.Cluster == c.Name && e.Pool == node.Pool && e.At.Equal(at) })
+			i := slices.IndexFunc(list, func(e render.Expiry) bool { return e.Cluster == c.Name && e.Pool == node.Pool && e.At.Equal(at) })
 			if i < 0 {
-				i, list = len(list), append(list, plan.Expiry{Cluster: c.Name, Pool: node.Pool, At: at})
+				i, list = len(list), append(list, render.Expiry{Cluster: c.Name, Pool: node.Pool, At: at})
 			}
 			list[i].Machines = append(list[i].Machines, node.Name)
 		}
 	}
-	slices.SortStableFunc(list, func(a, b plan.Expiry) int { return a.At.Compare(b.At) })
+	slices.SortStableFunc(list, func(a, b render.Expiry) int { return a.At.Compare(b.At) })
 	return list
 }

@@ -29,7 +29,7 @@ them. Those of one sub-block are closest; for A4X it is an NVLink domain.`,
 			if err != nil {
 				return err
 			}
-			topology := plan.Topology{Version: plan.Version, Groups: listed(neighbors(status)), Errors: unread(status)}
+			topology := render.Topology{Version: plan.Version, Groups: listed(neighbors(status)), Errors: unread(status)}
 			if err := show(repo, cmd.OutOrStdout(), topology, render.Printer.Topology); err != nil || len(topology.Errors) == 0 {
 				return err
 			}
@@ -38,8 +38,8 @@ them. Those of one sub-block are closest; for A4X it is an NVLink domain.`,
 	}
 }
 
-func neighbors(status plan.Status) (groups []plan.Neighbors) {
-	key := func(g plan.Neighbors) []string {
+func neighbors(status plan.Status) (groups []render.Neighbors) {
+	key := func(g render.Neighbors) []string {
 		return []string{g.Cluster, g.Pool, g.PhysicalCluster, g.Block, g.SubBlock}
 	}
 	for _, c := range status.Clusters {
@@ -49,8 +49,8 @@ func neighbors(status plan.Status) (groups []plan.Neighbors) {
 			}
 			var levels [3]string
 			copy(levels[:], node.Topology)
-			group := plan.Neighbors{Cluster: c.Name, Pool: node.Pool, PhysicalCluster: levels[0], Block: levels[1], SubBlock: levels[2]}
-			i, found := slices.BinarySearchFunc(groups, key(group), func(g plan.Neighbors, k []string) int { return slices.Compare(key(g), k) })
+			group := render.Neighbors{Cluster: c.Name, Pool: node.Pool, PhysicalCluster: levels[0], Block: levels[1], SubBlock: levels[2]}
+			i, found := slices.BinarySearchFunc(groups, key(group), func(g render.Neighbors, k []string) int { return slices.Compare(key(g), k) })
 			if !found {
 				groups = slices.Insert(groups, i, group)
 			}
@@ -61,14 +61,14 @@ func neighbors(status plan.Status) (groups []plan.Neighbors) {
 	}
 	// The cloud's names are hashes, so each place is ordered by its first machine.
 	first := map[string]int{}
-	level := func(g plan.Neighbors, depth int) string { return strings.Join(key(g)[:depth], "/") }
+	level := func(g render.Neighbors, depth int) string { return strings.Join(key(g)[:depth], "/") }
 	for _, g := range groups {
 		number, _ := strconv.Atoi(g.Machines[0][strings.LastIndex(g.Machines[0], "-")+1:])
 		for depth := 3; depth <= 5; depth++ {
 			first[level(g, depth)] = min(cmp.Or(first[level(g, depth)], number), number)
 		}
 	}
-	slices.SortStableFunc(groups, func(a, b plan.Neighbors) int {
+	slices.SortStableFunc(groups, func(a, b render.Neighbors) int {
 		by := func(depth int) int { return first[level(a, depth)] - first[level(b, depth)] }
 		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Pool, b.Pool), by(3), by(4), by(5))
 	})

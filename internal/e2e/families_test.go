@@ -19,6 +19,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/muster-hpc/muster/internal/render"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -260,7 +261,7 @@ func TestFamilies(t *testing.T) {
 		}
 	})
 
-	var outlook plan.Outlook
+	var outlook render.Outlook
 	w.must(json.Unmarshal([]byte(w.muster(0, "capacity", "--json")), &outlook))
 	var expiring []string
 	for _, e := range outlook.Expiries {

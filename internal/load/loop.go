@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	_ "time/tzdata" // A container may have no zone database.
 
 	"github.com/muster-hpc/muster/schema"
 )

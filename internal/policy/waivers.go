@@ -43,7 +43,7 @@ func (r *Result) waive(in Input) {
 			}
 			continue
 		}
-		if w.Expired(now) {
+		if expired(w, now) {
 			r.Findings = append(r.Findings, waiverWarning(name, w, "its last day was "+w.Expires+"; remove it, or set a later date"))
 		}
 		if key := (subject{w.Rule, w.Cluster}); w.Expires > waivers[latest[key]].Expires {
@@ -56,7 +56,7 @@ func (r *Result) waive(in Input) {
 			name, covered := latest[subject{f.Rule, cluster}]
 			switch w := waivers[name]; {
 			case !covered || f.Severity != plan.Deny:
-			case w.Expired(now):
+			case expired(w, now):
 				f.Message += fmt.Sprintf(" (waiver %s expired after %s)", name, w.Expires)
 			default:
 				f.Severity = plan.Warn
@@ -68,7 +68,13 @@ func (r *Result) waive(in Input) {
 
 // InForce reports whether a waiver would waive a denial now.
 func InForce(w schema.Waiver, rules []Rule, now time.Time) bool {
-	return ruleProblem(w.Rule, rules) == "" && !w.Expired(now)
+	return ruleProblem(w.Rule, rules) == "" && !expired(w, now)
+}
+
+// expired reports whether a waiver's last day is over, or is not a date.
+func expired(w schema.Waiver, now time.Time) bool {
+	day, err := time.Parse(time.DateOnly, w.Expires)
+	return err != nil || !now.Before(day.AddDate(0, 0, 1))
 }
 
 // ruleProblem says why a rule of this name cannot be waived, if it cannot.

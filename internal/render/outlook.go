@@ -12,8 +12,29 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
+// An Outlook is what a fleet may draw on, and until when.
+type Outlook struct {
+	Version      int                `json:"version"`
+	Quotas       []plan.Quota       `json:"quotas"`
+	Reservations []plan.Reservation `json:"reservations"`
+	// Expiries has one entry for each pool and time, soonest first.
+	Expiries []Expiry `json:"expiries"`
+	// Commitments holds those of the fleet that are still billed.
+	Commitments []plan.Purchase `json:"commitments,omitempty"`
+	// Errors says, by cluster, what could not be read. The lists lack its part.
+	Errors map[string]string `json:"errors"`
+}
+
+// An Expiry is when the cloud takes some of a pool's machines back.
+type Expiry struct {
+	Cluster  string    `json:"cluster"`
+	Pool     string    `json:"pool"`
+	At       time.Time `json:"at"`
+	Machines []string  `json:"machines"`
+}
+
 // Outlook prints quotas, reservations and the machines that expire.
-func (p Printer) Outlook(o plan.Outlook, now time.Time) {
+func (p Printer) Outlook(o Outlook, now time.Time) {
 	var quotas, reservations, expiries, commitments []tableRow
 	for _, q := range o.Quotas {
 		color, limit := plain, strconv.FormatInt(q.Limit, 10)
@@ -105,8 +126,28 @@ func ending(at, now time.Time, soon time.Duration) (color, text string) {
 	return color, fmt.Sprintf("%s (in %dd)", text, int(left.Hours()/24))
 }
 
+// A Topology is where a fleet's workers are.
+type Topology struct {
+	Version int         `json:"version"`
+	Groups  []Neighbors `json:"groups"`
+	// Errors says, by cluster, what could not be read. Groups lacks its part.
+	Errors map[string]string `json:"errors"`
+}
+
+// Neighbors are those of a pool's machines that are as close as the cloud tells.
+type Neighbors struct {
+	Cluster string `json:"cluster"`
+	Pool    string `json:"pool"`
+	// These are the cloud's names, and are empty when it gives none.
+	PhysicalCluster string   `json:"physicalCluster"`
+	Block           string   `json:"block"`
+	SubBlock        string   `json:"subBlock"`
+	Machines        []string `json:"machines"`
+	Ready           int      `json:"ready"`
+}
+
 // Topology prints the workers, by where they are.
-func (p Printer) Topology(t plan.Topology) {
+func (p Printer) Topology(t Topology) {
 	var rows []tableRow
 	for _, g := range t.Groups {
 		color := plain

@@ -1,6 +1,10 @@
 package plan
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/muster-hpc/muster/schema"
+)
 
 // An Action is what a change does to its subject.
 type Action string
@@ -175,7 +179,13 @@ type Change struct {
 
 // FlexStart reports whether the change creates a Flex-start machine.
 func (c Change) FlexStart() bool {
-	return c.Action == Create && c.Desired != nil && c.Desired.Fields["capacity.model"] == "flex-start"
+	return c.Action == Create && c.Desired != nil && c.Desired.Fields["capacity.model"] == schema.ModelFlexStart
+}
+
+// DeletesAdopted reports whether a machine that muster did not make is to be
+// deleted, and not only released.
+func (c Change) DeletesAdopted() bool {
+	return c.Action == Delete && slices.ContainsFunc(c.Fields, func(f Field) bool { return f.Name == "afterwards" && f.To == "deleted" })
 }
 
 // A Remedy is a way to mend a machine.
@@ -203,10 +213,4 @@ type Field struct {
 	To   string `json:"to"`
 	// ForcesReplacement is set when the subject cannot take the value in place.
 	ForcesReplacement bool `json:"forcesReplacement,omitempty"`
-}
-
-// DeletesAdopted reports whether a machine that muster did not make is to be
-// deleted, and not only released.
-func (c Change) DeletesAdopted() bool {
-	return c.Action == Delete && slices.ContainsFunc(c.Fields, func(f Field) bool { return f.Name == "afterwards" && f.To == "deleted" })
 }

@@ -9,8 +9,8 @@ type VolumeStatus struct {
 	Cluster string `json:"cluster"`
 	// Location is PROJECT/ZONE or PROJECT/REGION.
 	Location string `json:"location"`
-	// Kind is "filestore", or "disk" for a head's state disk. Type is the tier of
-	// the one, and the disk type of the other.
+	// Kind is "filestore", "lustre", or "disk" for a head's state disk. Type is the
+	// tier, the throughput or the disk type.
 	Kind      string    `json:"kind"`
 	Type      string    `json:"type"`
 	SizeGiB   int64     `json:"sizeGiB"`

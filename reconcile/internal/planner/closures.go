@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/calendar"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -42,7 +43,7 @@ func (p *planner) seize(m *machine, reason string) {
 func (p *planner) overstayed(m *machine, deadline string) bool {
 	drain, draining := p.ledger.Drains[m.name]
 	limit := duration(deadline, 0)
-	return limit > 0 && draining && m.acknowledged() && len(m.jobs) > 0 && p.Now.Sub(drain.Since) >= limit && p.Cluster.InMaintenance(p.Now)
+	return limit > 0 && draining && m.acknowledged() && len(m.jobs) > 0 && p.Now.Sub(drain.Since) >= limit && calendar.InMaintenance(p.Cluster, p.Now)
 }
 
 // noteDrains brings the ledger up to date with the closures.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/calendar"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -101,7 +102,7 @@ func (p *planner) size(g *group, candidates []*machine) (size, least int) {
 		}
 	}
 	least = pool.Size
-	if size == 0 && least == 0 && unproven && p.mode == full && p.Cluster.InMaintenance(p.Now) {
+	if size == 0 && least == 0 && unproven && p.mode == full && calendar.InMaintenance(p.Cluster, p.Now) {
 		// Nothing else would ever try the new shape.
 		size, least = 1, 1
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/calendar"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -163,7 +164,7 @@ func (r *rollout) takesOn(m *machine, record Mending, found ailment) bool {
 	}
 	// Maintenance that is far off takes only a machine, and a share of the budget, that nobody else wants.
 	refused := record.Remedy == "" && record.Ailment == found.id
-	if refused || !m.actual.Maintenance.Early || len(m.jobs) > 0 || r.used+r.early >= r.limit || !r.Cluster.InMaintenance(r.Now) {
+	if refused || !m.actual.Maintenance.Early || len(m.jobs) > 0 || r.used+r.early >= r.limit || !calendar.InMaintenance(r.Cluster, r.Now) {
 		return false
 	}
 	r.early++

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/calendar"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -101,7 +102,7 @@ func (r *rollout) assess() {
 		r.barred = r.unprepared(r.group)
 	case r.limit == 0:
 		r.barred = paused
-	case !begun && !r.Cluster.InMaintenance(r.Now):
+	case !begun && !calendar.InMaintenance(r.Cluster, r.Now):
 		r.barred = r.outsideWindow()
 	case r.proven && r.stalled():
 		r.stall = because(plan.WaitStalled, "the rollout has stalled, and the old nodes are open: %s", r.budget.failure)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/calendar"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -128,7 +129,7 @@ func (p *planner) retireService(g *group, m *machine, asked bool, cause plan.Cau
 	case !asked && cause == plan.Drift && p.LeaveDrift:
 		m.open()
 		return reportedOnly
-	case !asked && !out && (p.mode == frozen || !p.Cluster.InMaintenance(p.Now)):
+	case !asked && !out && (p.mode == frozen || !calendar.InMaintenance(p.Cluster, p.Now)):
 		m.open()
 		return p.outsideWindow()
 	case !m.settled():

@@ -1,4 +1,5 @@
-package schema
+// Package calendar says when a cluster's freeze and maintenance windows are open.
+package calendar
 
 import (
 	"maps"
@@ -6,6 +7,8 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // A container may have no zone database.
+
+	"github.com/muster-hpc/muster/schema"
 )
 
 // maxChain bounds the search for the end of a freeze, since weekly windows can
@@ -16,10 +19,10 @@ const maxChain = 400
 // the one that closes last. Until is when the freeze ends, which is later than
 // that window's end when another has opened by then. A window includes its
 // start and not its end.
-func (l Loop) Frozen(now time.Time) (window string, until time.Time, frozen bool) {
-	window, until, frozen = l.open(now)
+func Frozen(l schema.Loop, now time.Time) (window string, until time.Time, frozen bool) {
+	window, until, frozen = openWindow(l, now)
 	for i := 0; frozen && i < maxChain; i++ {
-		_, next, more := l.open(until)
+		_, next, more := openWindow(l, until)
 		if !more {
 			break
 		}
@@ -30,16 +33,44 @@ func (l Loop) Frozen(now time.Time) (window string, until time.Time, frozen bool
 
 // InMaintenance reports whether machines may be replaced now. Unlike a freeze
 // window, a maintenance window that cannot be read is never open.
-func (c Cluster) InMaintenance(now time.Time) bool {
+func InMaintenance(c schema.Cluster, now time.Time) bool {
 	for _, window := range c.Maintenance {
-		if _, open := window.closes(now); open && window.readable() {
+		if _, open := closing(window, now); open && readable(window) {
 			return true
 		}
 	}
 	return len(c.Maintenance) == 0
 }
 
-func (w Window) readable() bool {
+// NextMaintenance returns when a maintenance window next opens, or zero if none does.
+func NextMaintenance(c schema.Cluster, now time.Time) time.Time {
+	var openings []time.Time
+	for _, window := range c.Maintenance {
+		if from, err := time.Parse(time.RFC3339, window.From); err == nil {
+			openings = append(openings, from)
+		}
+		zone, err := time.LoadLocation(window.TimeZone)
+		if err != nil || len(window.Days) == 0 {
+			continue
+		}
+		// One with no start opens at midnight, which is the zero time's clock.
+		clock, _ := time.Parse("15:04", window.Start)
+		year, month, today := now.In(zone).Date()
+		for day := today; day <= today+8; day++ {
+			at := time.Date(year, month, day, clock.Hour(), clock.Minute(), 0, 0, zone)
+			// The clocks may skip that time, and the window then opens as they jump.
+			began, ends := at.ZoneBounds()
+			openings = append(openings, at, began, ends)
+		}
+	}
+	slices.SortFunc(openings, time.Time.Compare)
+	if i := slices.IndexFunc(openings, func(at time.Time) bool { return at.After(now) && InMaintenance(c, at) }); i >= 0 {
+		return openings[i]
+	}
+	return time.Time{}
+}
+
+func readable(w schema.Window) bool {
 	if len(w.Days) == 0 {
 		_, fromErr := time.Parse(time.RFC3339, w.From)
 		_, untilErr := time.Parse(time.RFC3339, w.Until)
@@ -51,19 +82,19 @@ func (w Window) readable() bool {
 	return zoneErr == nil && startErr == nil && endErr == nil
 }
 
-func (l Loop) open(now time.Time) (window string, until time.Time, found bool) {
+func openWindow(l schema.Loop, now time.Time) (window string, until time.Time, found bool) {
 	for _, name := range slices.Sorted(maps.Keys(l.Freeze)) {
-		if end, ok := l.Freeze[name].closes(now); ok && end.After(until) {
+		if end, ok := closing(l.Freeze[name], now); ok && end.After(until) {
 			window, until, found = name, end, true
 		}
 	}
 	return window, until, found
 }
 
-// closes returns the end of the window, if it is open now. A window that cannot
+// closing returns the end of the window, if it is open now. A window that cannot
 // be read is always open, for a day at a time, so that a fault never lets a
 // change through.
-func (w Window) closes(now time.Time) (time.Time, bool) {
+func closing(w schema.Window, now time.Time) (time.Time, bool) {
 	const day = 24 * time.Hour
 	if len(w.Days) == 0 {
 		from, fromErr := time.Parse(time.RFC3339, w.From)
