@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/open-policy-agent/opa/v1/ast"
 	"golang.org/x/sync/errgroup"
@@ -88,36 +89,29 @@ func builtinName(pkg string) string {
 	return strings.ReplaceAll(strings.TrimPrefix(pkg, builtinPackage+"."), "_", "-")
 }
 
-// judge runs every rule on every cluster. The rules of one cluster share a
-// query, so that what they have in common is worked out once.
+// judge runs every rule on every cluster.
 func (b *builtinRules) judge(ctx context.Context, docs *documents) (Result, error) {
 	var verdicts []verdict
 	for _, r := range b.rules {
 		verdicts = append(verdicts, r.verdicts()...)
 	}
 	found := make([][]plan.Finding, len(docs.Clusters))
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, name := range docs.Clusters {
-		input := docs.input(name)
-		group.Go(func() error {
-			sets, err := evaluate(running, b.compiler, verdicts, input, nil)
-			if err != nil {
-				return fmt.Errorf("cluster %s: %w", name, err)
-			}
-			for j, set := range sets {
-				for _, member := range set {
-					finding, err := verdicts[j].finding(member)
-					if err != nil {
-						return fmt.Errorf("cluster %s: %s: %w", name, verdicts[j].rule, err)
-					}
-					found[i] = append(found[i], finding)
+	var taken atomic.Int64
+	// A worker takes cluster after cluster, since OPA recurses so deeply that
+	// growing a new goroutine's stack for each would cost a third as much again.
+	workers, running := errgroup.WithContext(ctx)
+	for range min(runtime.GOMAXPROCS(0), len(docs.Clusters)) {
+		workers.Go(func() (err error) {
+			for i := int(taken.Add(1)) - 1; i < len(found); i = int(taken.Add(1)) - 1 {
+				name := docs.Clusters[i]
+				if found[i], err = b.findings(running, verdicts, docs.input(name)); err != nil {
+					return fmt.Errorf("cluster %s: %w", name, err)
 				}
 			}
 			return nil
 		})
 	}
-	if err := group.Wait(); err != nil {
+	if err := workers.Wait(); err != nil {
 		return Result{}, err
 	}
 	result := summarize(b.rules, docs)
@@ -125,4 +119,24 @@ func (b *builtinRules) judge(ctx context.Context, docs *documents) (Result, erro
 		result.Clusters[name] = found[i]
 	}
 	return result, nil
+}
+
+// findings judges one cluster. Its rules share a query, so that what they have in
+// common is worked out once.
+func (b *builtinRules) findings(ctx context.Context, verdicts []verdict, input ast.Value) ([]plan.Finding, error) {
+	sets, err := evaluate(ctx, b.compiler, verdicts, input, nil)
+	if err != nil {
+		return nil, err
+	}
+	var findings []plan.Finding
+	for i, set := range sets {
+		for _, member := range set {
+			finding, err := verdicts[i].finding(member)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", verdicts[i].rule, err)
+			}
+			findings = append(findings, finding)
+		}
+	}
+	return findings, nil
 }

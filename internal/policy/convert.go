@@ -111,6 +111,11 @@ func (c *converter) convert(v reflect.Value) *ast.Term {
 		}
 		return ast.ObjectTerm(items...)
 	}
+	return c.object(v, nil)
+}
+
+// object converts a struct, but for the fields that are given ready, by JSON name.
+func (c *converter) object(v reflect.Value, ready map[string]*ast.Term) *ast.Term {
 	fields, ok := c.members[v.Type()]
 	if !ok {
 		fields = members(v.Type())
@@ -118,7 +123,9 @@ func (c *converter) convert(v reflect.Value) *ast.Term {
 	}
 	items := make([][2]*ast.Term, 0, len(fields))
 	for _, m := range fields {
-		if field := v.FieldByIndex(m.Index); field.Kind() != reflect.Pointer || !field.IsNil() {
+		if term, ok := ready[m.key]; ok {
+			items = append(items, ast.Item(c.text(m.key), term))
+		} else if field := v.FieldByIndex(m.Index); field.Kind() != reflect.Pointer || !field.IsNil() {
 			items = append(items, ast.Item(c.text(m.key), c.convert(field)))
 		}
 	}

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"reflect"
+	"sync"
 	"time"
 
 	"github.com/open-policy-agent/opa/v1/ast"
@@ -104,11 +105,12 @@ type fleetCost struct {
 // converted once and shared, so that the work grows with the clusters, not their square.
 type documents struct {
 	Input
-	specs  map[string]schema.Cluster
-	costs  map[string]clusterCost
-	terms  *converter
-	fleet  *ast.Term
-	shared map[string]*ast.Term
+	specs map[string]schema.Cluster
+	costs map[string]clusterCost
+	// converting guards terms and ready, which holds the fields that are converted already.
+	converting sync.Mutex
+	terms      *converter
+	ready      map[string]*ast.Term
 }
 
 func newDocuments(in Input) (*documents, error) {
@@ -129,14 +131,18 @@ func newDocuments(in Input) (*documents, error) {
 	}
 	var total fleetCost
 	d.costs, total = costs(in)
-	d.fleet = d.term(fleet{Name: in.Fleet.Name, Clusters: d.specs, Limits: in.Fleet.Limits, Cost: total, Filestores: filestores(in.Fleet.Clusters)})
-	d.shared = map[string]*ast.Term{"fleet": d.fleet, "quotas": d.term(d.Quotas), "reservations": d.term(d.Reservations), "facts": d.term(d.Facts)}
+	whole := d.term(fleet{Name: in.Fleet.Name, Clusters: d.specs, Limits: in.Fleet.Limits, Cost: total, Filestores: filestores(in.Fleet.Clusters)})
+	d.ready = map[string]*ast.Term{"fleet": whole, "quotas": d.term(d.Quotas), "reservations": d.term(d.Reservations), "facts": d.term(d.Facts)}
 	return d, nil
 }
 
-// input returns the document of a cluster that is to be judged.
+// input returns the document of a cluster that is to be judged. It is safe for
+// concurrent use.
 func (d *documents) input(name string) ast.Value {
-	doc := d.term(document{
+	d.converting.Lock()
+	defer d.converting.Unlock()
+	d.ready["cluster"] = d.ready["fleet"].Get(d.term("clusters")).Get(d.term(name))
+	return d.terms.object(reflect.ValueOf(document{
 		Version:            inputVersion,
 		Before:             d.Before[name],
 		Now:                d.Now,
@@ -147,17 +153,7 @@ func (d *documents) input(name string) ast.Value {
 		Cost:               d.costs[name],
 		Changes:            d.Changes[name],
 		FormerMachineTypes: formerTypes(d.specs[name], d.Changes[name]),
-	}).Value.(ast.Object)
-	whole := ast.NewObject()
-	doc.Foreach(func(key, value *ast.Term) {
-		if field := string(key.Value.(ast.String)); field == "cluster" {
-			value = d.fleet.Get(d.term("clusters")).Get(d.term(name))
-		} else if term, ok := d.shared[field]; ok {
-			value = term
-		}
-		whole.Insert(key, value)
-	})
-	return whole
+	}), d.ready).Value
 }
 
 // Quotes prices a cluster's commitments, and says which are known to be bought.
