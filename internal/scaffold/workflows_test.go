@@ -142,7 +142,8 @@ func TestInstallScript(t *testing.T) {
 	withWorkflows(t, dir)
 	write(t, source, "Makefile", "build:\n\tmkdir bin && echo built > bin/muster && chmod +x bin/muster\n")
 	run(t, true, source, nil, "sh", "-ec", `git init -q; git add Makefile; git -c user.name=t -c user.email=t@example.com commit -qm source
-		git tag v1; make build; tar -czf muster.tar.gz -C bin .; tar -czf wrong.tar.gz Makefile`)
+		git tag v1; make build; tar -czf muster.tar.gz -C bin .; tar -czf wrong.tar.gz Makefile
+		for os in linux darwin; do cp -R bin muster-1.0.0-$os-amd64; tar -czf $os.tar.gz muster-1.0.0-$os-amd64; done`)
 	server := httptest.NewTLSServer(http.FileServer(http.Dir(source)))
 	defer server.Close()
 	write(t, source, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
@@ -151,6 +152,8 @@ func TestInstallScript(t *testing.T) {
 	for _, c := range []struct{ source, digest, problem string }{
 		{archive, digest, ""},
 		{archive, "", ""},
+		{server.URL + "/linux.tar.gz", "", ""},
+		{server.URL + "/darwin.tar.gz", "", "holds no muster"},
 		{source + "#v1", "", ""},
 		{"", "", "Set the repository variable MUSTER_SOURCE"},
 		{source, "", "GIT-URL#COMMIT"},
