@@ -11,9 +11,12 @@ import (
 func filestores(clusters []schema.Cluster) map[string]filestore {
 	all := map[string]filestore{}
 	for _, c := range clusters {
-		machines, counted := 2, map[string]bool{} // The head and the login node.
+		machines, counted := 1, map[string]bool{} // The head.
+		if c.LoginName() != "" {
+			machines++
+		}
 		for _, pool := range c.Pools {
-			machines += pool.MaxSize
+			machines += pool.MaxSize + len(pool.Adopt)
 		}
 		for key, volume := range c.Volumes {
 			if c.GCP == nil || volume.Kind != schema.VolumeFilestore {

@@ -26,3 +26,12 @@ func TestAFilestoresClientsAreSummedOverItsProject(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAFilestoresClientsAreTheMachinesThatExist(t *testing.T) {
+	c := cluster("lab", 10)
+	c.Kubernetes = &schema.Kubernetes{}
+	c.Pools["old"] = schema.Pool{Adopt: map[string]schema.Adoption{"a": {}, "b": {}, "c": {}}}
+	if got := filestores([]schema.Cluster{c})["acme/lab-home"].Clients; got != 14 {
+		t.Errorf("a head with no login node, 10 workers and 3 adopted instances are %d clients", got)
+	}
+}

@@ -2,9 +2,9 @@
 # title: A Basic Filestore has at most 500 clients
 # description: >-
 #   Google allows 500 connections to a `BASIC_HDD` or `BASIC_SSD` instance. The head, the
-#   login node and every pool at its `maxSize` count, in each cluster of the repo that
-#   mounts it. A change that adds clients beyond the limit is denied. An instance that
-#   no cluster of the repo describes is not judged.
+#   login node and every pool at its `maxSize` count, and so do adopted instances, in each
+#   cluster of the repo that mounts it. A change that adds clients beyond the limit is
+#   denied. An instance that no cluster of the repo describes is not judged.
 # custom:
 #   hardLimit: false
 #   refused: |
@@ -60,7 +60,10 @@ _instance(cluster, key) := cluster.volumes[key].existing if {
 	cluster.volumes[key].kind == "filestore"
 }
 
-_machines(cluster) := 2 + sum([pool.maxSize | some pool in cluster.pools])
+_machines(cluster) := count(lib.roles_of(cluster)) + sum([n |
+	some pool in cluster.pools
+	n := pool.maxSize + count(object.get(pool, "adopt", {}))
+])
 
 _no_more_than_before(key) if {
 	_instance(input.before, key) == _instance(input.cluster, key)

@@ -23,6 +23,11 @@ test_one_too_many_is_denied if {
 	example.says(found, `501 machines`)
 }
 
+test_adopted_instances_are_clients if {
+	cluster := object.union(_cluster("lab", 498, _basic), {"pools": {"train": {"adopt": {"old-1": {}}}}})
+	example.says(rule.deny, `501 machines`) with input as _alone(cluster)
+}
+
 test_clusters_that_share_an_instance_are_summed if {
 	found := rule.deny with input as _guest({"tier": "BASIC_SSD", "clients": 501})
 	example.paths(found) == {"volumes.home.existing"}
@@ -37,6 +42,7 @@ test_adding_no_client_is_only_warned if {
 test_the_limit_or_another_tier_is_allowed if {
 	every given in [
 		_alone(_cluster("lab", 498, _basic)),
+		_alone(object.union(_cluster("lab", 499, _basic), {"kubernetes": {}})),
 		_alone(_cluster("lab", 999, {"tier": "ZONAL"})),
 		_guest({"tier": "BASIC_SSD", "clients": 500}),
 		_guest({"tier": "ZONAL", "clients": 501}),

@@ -13,14 +13,14 @@ makes_machines if {
 }
 
 # A Kubernetes cluster has no login node.
-roles := ["head"] if input.cluster.kubernetes
+roles_of(cluster) := ["head"] if cluster.kubernetes
 
 else := ["head", "login"]
 
 # Every entry that describes machines, by its path below the cluster.
 specs[role] := input.cluster[role] if {
 	makes_machines
-	some role in roles
+	some role in roles_of(input.cluster)
 }
 
 specs[concat(".", ["pools", name])] := pool if {
