@@ -9,11 +9,11 @@ import (
 
 func (d *draft) checkRepair() {
 	r := &d.Repair
-	r.Mode, r.Xids, r.BreakerLimit = cmp.Or(r.Mode, schema.RepairAuto), orEmpty(r.Xids), cmp.Or(r.BreakerLimit, "50%")
+	r.Mode, r.Xids, r.BreakerLimit = cmp.Or(r.Mode, schema.RepairAuto), orEmpty(r.Xids), spellAllowance(r.BreakerLimit, "50%")
 	d.checkDuration("repair.repeatWindow", &r.RepeatWindow, time.Second, "7d")
 	d.checkDuration("repair.breakerWindow", &r.BreakerWindow, time.Second, "30m")
 	d.checkDuration("repair.maintenanceLead", &r.MaintenanceLead, time.Second, "72h")
-	if r.BreakerLimit == "0" || r.BreakerLimit == "0%" {
+	if r.BreakerLimit == "0" {
 		d.deny("repair.breakerLimit", `would stop every repair; raise it, or set repair.mode to "close"`)
 	}
 }

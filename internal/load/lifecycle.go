@@ -26,15 +26,21 @@ func (d *draft) checkRollouts() {
 		if !d.has(at + ".rollout.maxAtRisk") {
 			r.MaxAtRisk = 1
 		}
-		digits, share := strings.CutSuffix(r.MaxUnavailable, "%")
-		switch n, err := strconv.Atoi(digits); {
-		case err != nil:
-			r.MaxUnavailable = "10%"
-		case share && n > 0:
-			r.MaxUnavailable = strconv.Itoa(n) + "%"
-		default:
-			r.MaxUnavailable = strconv.Itoa(n)
-		}
+		r.MaxUnavailable = spellAllowance(r.MaxUnavailable, "10%")
 		d.Pools[name] = p
+	}
+}
+
+// spellAllowance gives a number of machines, or a share of a pool, its one
+// spelling, which is "0" for none of either.
+func spellAllowance(text, fallback string) string {
+	digits, share := strings.CutSuffix(text, "%")
+	switch n, err := strconv.Atoi(digits); {
+	case err != nil:
+		return fallback
+	case share && n > 0:
+		return strconv.Itoa(n) + "%"
+	default:
+		return strconv.Itoa(n)
 	}
 }

@@ -24,6 +24,15 @@ func TestRolloutsHaveOneSpelling(t *testing.T) {
 	}
 }
 
+func TestABreakersLimitHasOneSpelling(t *testing.T) {
+	if got := lab(t, `cluster: repair: breakerLimit: "05%"`).Repair.BreakerLimit; got != "5%" {
+		t.Errorf("05%% gives %s", got)
+	}
+	if got := report(load(t, files{labFile: minimal + `cluster: repair: breakerLimit: "00%"`})); !strings.Contains(got, "would stop every repair") {
+		t.Errorf("00%% gives: %s", got)
+	}
+}
+
 func TestEmptyBracesTurnThingsOn(t *testing.T) {
 	c := lab(t, "cluster: {login: externalIP: {}, slurm: accounting: {}}")
 	want := &schema.Accounting{Accounts: map[string]schema.Account{}, QOS: map[string]schema.QOS{}, FairShareHalfLife: "168h"}
