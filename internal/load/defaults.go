@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"regexp"
+	"slices"
 
 	"github.com/muster-hpc/muster/schema"
 )
@@ -153,9 +154,5 @@ func members(set map[string]bool) map[string]bool {
 
 // asSet sorts a list whose order means nothing, and drops repeats.
 func asSet(items []string) []string {
-	set := map[string]bool{}
-	for _, item := range items {
-		set[item] = true
-	}
-	return append([]string{}, sortedKeys(set)...)
+	return append([]string{}, slices.Compact(slices.Sorted(slices.Values(items)))...)
 }

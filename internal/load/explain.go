@@ -45,7 +45,7 @@ func (r *reading) explainOne(group []errors.Error, fallback Position) {
 		}
 		message = strings.Replace(message, "; ", " (see "+list(names, "and")+"); ", 1)
 	}
-	if path != "" && !looksPrivate(path) {
+	if path != "" && !IsPrivateKey(path) {
 		message = shorten(path) + ": " + message
 	}
 	f := deny(ruleSchema, at, "%s", message)
@@ -78,7 +78,7 @@ func plainWords(err errors.Error, format string, args []any, secret bool) string
 	for i, a := range args {
 		text := fmt.Sprint(a)
 		switch {
-		case secret || looksPrivate(text):
+		case secret || IsPrivateKey(text):
 			text = "(not shown)"
 		case strings.HasPrefix(text, "{"):
 			text = "{...}"
@@ -125,7 +125,7 @@ func plainWords(err errors.Error, format string, args []any, secret bool) string
 	}
 	text := errors.String(err)
 	text = strings.TrimPrefix(text, strings.Join(err.Path(), ".")+": ")
-	if secret || looksPrivate(text) {
+	if secret || IsPrivateKey(text) {
 		return "cannot be worked out"
 	}
 	return "cannot be worked out: " + shorten(text)

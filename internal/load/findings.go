@@ -43,7 +43,7 @@ func (p Position) String() string { return fmt.Sprintf("%s:%d", p.File, p.Line) 
 
 // quote shows a user's text in a message, unless it is a private key.
 func quote(text string) string {
-	if looksPrivate(text) {
+	if IsPrivateKey(text) {
 		return "a private key"
 	}
 	return strconv.Quote(shorten(text))
@@ -61,11 +61,6 @@ func shorten(text string) string {
 		return string(runes[:100]) + "..."
 	}
 	return text
-}
-
-func looksPrivate(text string) bool {
-	return strings.Contains(text, "PRIVATE KEY") || strings.Contains(text, "PuTTY-User-Key-File") ||
-		strings.Contains(text, "b3BlbnNzaC1rZXktdjE") // how the body of an OpenSSH key begins
 }
 
 // closest returns the name that word is most likely a slip for, if any is.

@@ -34,6 +34,8 @@ func (d *draft) chooseImages() {
 	}
 }
 
+const notAnImage = "%s is not an image; write projects/PROJECT/global/images/NAME, or family/NAME in place of NAME"
+
 func (d *draft) image(at, written, machineType string, built bool) (string, schema.Software) {
 	t := d.MachineTypes[machineType]
 	switch full, ok := ImagePath(written, d.GCP.Project); {
@@ -42,8 +44,7 @@ func (d *draft) image(at, written, machineType string, built bool) (string, sche
 	case ok:
 		return full, schema.Software{}
 	case d.has(at) && !d.unsure(at):
-		d.deny(at, "%s is not an image; write projects/PROJECT/global/images/NAME, "+
-			"or family/NAME in place of NAME", quote(written))
+		d.deny(at, notAnImage, quote(written))
 		return written, schema.Software{}
 	case built:
 		return d.buildFor(at, DefaultRecipe, t)

@@ -136,7 +136,7 @@ func syntaxAdvice(message, line string) string {
 	})
 	trimmed := strings.TrimSpace(code)
 	switch {
-	case looksPrivate(line):
+	case IsPrivateKey(line):
 		return "this looks like a private key; remove it, treat it as exposed, and use the line in the .pub file"
 	case strings.Contains(line, "\x00"):
 		return "this is not a text file; save it as UTF-8"

@@ -37,7 +37,7 @@ func (d *draft) checkRecipes() {
 		if full, ok := ImagePath(r.Base, d.GCP.Project); ok {
 			r.Base = full
 		} else if d.has(at+".base") && !d.unsure(at+".base") {
-			d.deny(at+".base", "%s is not an image; write projects/PROJECT/global/images/NAME, or family/NAME in place of NAME", quote(r.Base))
+			d.deny(at+".base", notAnImage, quote(r.Base))
 		}
 		size := 0
 		for key, script := range r.Scripts {

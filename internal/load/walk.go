@@ -89,7 +89,7 @@ func (r *reading) readFields(path string, v cue.Value, s *shape, broken bool) an
 		case s.key != nil && !s.key.allows(name):
 			r.report(plan.Deny, r.locate(child, value).Position, path, "%s cannot be a name here; %s", quote(name),
 				suggest(name, s.key.choices, "use "+s.key.want))
-			if r.refusedKeys[child] = true; len(name) > 100 || looksPrivate(name) {
+			if r.refusedKeys[child] = true; len(name) > 100 || IsPrivateKey(name) {
 				continue
 			}
 			inner = s.element

@@ -60,20 +60,18 @@ func runTeam(ctx context.Context, sources map[string]string, in Input) (Result, 
 	if !ok {
 		return result, err
 	}
-	at := stepOf(stopped, sources)
-	return Result{Findings: []plan.Finding{fault(faultLimit, at.File, at.Line,
-		"%s was stopped because %v; %s", at.Doing, stopped.Cause, runawayAdvice)}}, nil
+	return Result{Findings: []plan.Finding{runaway(stopped, sources)}}, nil
 }
 
 const runawayAdvice = "look for a huge range, or for loops within loops"
 
-// stepOf returns where a child was when it was stopped.
-func stepOf(stopped *isolate.Stopped, sources map[string]string) step {
+// runaway reports a child that was stopped, at the place where it was.
+func runaway(stopped *isolate.Stopped, sources map[string]string) plan.Finding {
 	var at step
 	if json.Unmarshal([]byte(stopped.Step), &at) != nil {
 		at = step{File: slices.Min(slices.Collect(maps.Keys(sources))), Doing: "work on the team's policies"}
 	}
-	return at
+	return fault(faultLimit, at.File, at.Line, "%s was stopped because %v; %s", at.Doing, stopped.Cause, runawayAdvice)
 }
 
 // judgeTeam runs whichever of the team's rules are sound, so that one run

@@ -57,8 +57,7 @@ func RunTests(ctx context.Context, files map[string][]byte) (TestReport, error) 
 	if len(sources) > 0 {
 		err := isolate.Run(ctx, taskName, request{Sources: sources, Test: true}, &report)
 		if stopped, ok := errors.AsType[*isolate.Stopped](err); ok {
-			at := stepOf(stopped, sources)
-			faults = append(faults, fault(faultLimit, at.File, at.Line, "%s was stopped because %v; %s", at.Doing, stopped.Cause, runawayAdvice))
+			faults = append(faults, runaway(stopped, sources))
 		} else if err != nil {
 			return TestReport{}, fmt.Errorf("test the team's policies: %w", err)
 		}

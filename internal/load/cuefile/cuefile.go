@@ -4,16 +4,15 @@ package cuefile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"path"
 	"regexp"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"cuelang.org/go/cue/ast"
 	"cuelang.org/go/cue/parser"
+	"golang.org/x/text/encoding/unicode"
 )
 
 // Text returns a file as UTF-8 with LF line endings and no byte order mark,
@@ -42,22 +41,19 @@ var spaceAfterQuotes = regexp.MustCompile(`"""[ \t]+\n`)
 const Undecodable = "\uFFFD"
 
 func fromUTF16(data []byte) []byte {
-	var order binary.ByteOrder
+	var order unicode.Endianness
 	switch {
 	case len(data) < 2 || len(data)%2 != 0:
 		return data
 	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		order = binary.LittleEndian
+		order = unicode.LittleEndian
 	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		order = binary.BigEndian
+		order = unicode.BigEndian
 	default:
 		return data
 	}
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
+	text, _ := unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder().Bytes(data) // What it cannot read becomes Undecodable.
+	return text
 }
 
 // Header returns the package and the imports of a file's Text, as far as they
