@@ -24,17 +24,17 @@ const (
 	releasedKey = "muster-released"
 )
 
-// noteCandidate keeps an instance whose name a pool adopts, and reports whether it did.
-func (s *survey) noteCandidate(instance *computepb.Instance) bool {
+// adoptedNames returns the names of the instances that pools adopt.
+func (s *survey) adoptedNames() map[string]bool {
+	names := map[string]bool{}
 	for _, c := range s.sites {
 		for _, pool := range c.Pools {
-			if _, named := pool.Adopt[instance.GetName()]; named {
-				s.candidates = append(s.candidates, instance)
-				return true
+			for name := range pool.Adopt {
+				names[name] = true
 			}
 		}
 	}
-	return false
+	return names
 }
 
 // describeAdopted leaves an adopted instance only the fields that muster minds.

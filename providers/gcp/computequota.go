@@ -46,7 +46,7 @@ func (s *survey) gpuUses(region string, t schema.MachineType, model string) []pl
 	if t.QuotaFamily != "" {
 		standard = append(standard, s.computeUse(region, "GPUS_PER_GPU_FAMILY:"+t.QuotaFamily, gpus))
 	}
-	if _, exists := computepb.Quota_Metric_value[own]; exists {
+	if hasMetric(own) {
 		standard = append(standard, s.computeUse(region, own, gpus))
 	}
 	if model == schema.ModelSpot || model == schema.ModelFlexStart {
@@ -135,22 +135,44 @@ func (s *survey) readComputeQuotas(ctx context.Context) {
 	for i, place := range places {
 		reads.Go(func() { found[i] = s.quotasIn(ctx, s.project, place) })
 	}
+	// What Compute has no name for need not wait for its answer.
+	unnamed := slices.DeleteFunc(s.unreadGPUQuotas(), func(key plan.QuotaKey) bool { return hasMetric(key.ID) })
+	limits := s.readLimits(ctx, unnamed)
 	reads.Wait()
 	for i, place := range places {
 		for _, q := range found[i] {
 			s.computeQuotas[s.computeUse(place, q.GetMetric(), 0).QuotaKey] = plan.Quota{Known: true, Limit: int64(q.GetLimit()), Used: int64(q.GetUsage())}
 		}
 	}
-
+	s.noteLimits(unnamed, limits)
 	// A preemptible limit of zero, read in the first round, calls for the standard one.
 	for range 2 {
-		keys := slices.DeleteFunc(s.computeQuotaKeys(), func(key plan.QuotaKey) bool {
-			return s.computeQuotas[key].Known || slices.Contains(s.counted, key) || !strings.Contains(key.ID, "GPU")
-		})
-		for key, limit := range s.readLimits(ctx, keys) {
+		keys := s.unreadGPUQuotas()
+		s.noteLimits(keys, s.readLimits(ctx, keys))
+	}
+}
+
+func hasMetric(id string) bool {
+	_, ok := computepb.Quota_Metric_value[id]
+	return ok
+}
+
+func (s *survey) unreadGPUQuotas() []plan.QuotaKey {
+	return slices.DeleteFunc(s.computeQuotaKeys(), func(key plan.QuotaKey) bool {
+		return s.computeQuotas[key].Known || slices.Contains(s.counted, key) || !strings.Contains(key.ID, "GPU")
+	})
+}
+
+// noteLimits records what Cloud Quotas said of some quotas, where Compute said nothing.
+func (s *survey) noteLimits(asked []plan.QuotaKey, limits map[plan.QuotaKey]int64) {
+	for _, key := range asked {
+		if s.computeQuotas[key].Known {
+			continue
+		}
+		s.counted = append(s.counted, key)
+		if limit, read := limits[key]; read {
 			s.computeQuotas[key] = plan.Quota{Known: true, Limit: limit}
 		}
-		s.counted = append(s.counted, keys...)
 	}
 }
 

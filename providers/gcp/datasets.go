@@ -55,11 +55,17 @@ func (e expansion) borrowBucket(name string) plan.Resource {
 	return r
 }
 
-// noteDataset keeps a listed disk if some cluster names it.
-func (s *survey) noteDataset(ref plan.Ref, d *computepb.Disk) {
-	if slices.ContainsFunc(s.sites, func(c site) bool { return c.names(schema.VolumeHyperdiskML, ref.Name) }) {
-		s.datasetDisks[ref] = d
+// datasetNames returns the names of the disks that clusters borrow.
+func (s *survey) datasetNames() map[string]bool {
+	names := map[string]bool{}
+	for _, c := range s.sites {
+		for _, v := range c.Volumes {
+			if v.Kind == schema.VolumeHyperdiskML {
+				names[v.Existing] = true
+			}
+		}
 	}
+	return names
 }
 
 // borrowDisk gives the disk's own name as its device name.

@@ -112,6 +112,7 @@ func (s *survey) listDisks(ctx context.Context) error {
 	s.bootDisks, s.datasetDisks = map[string]bootDisk{}, map[plan.Ref]*computepb.Disk{}
 	it := s.disks.AggregatedList(maskedAggregate(ctx, "disks", "name,id,zone,region,replicaZones,type,sizeGb,sourceImage,status,labels,creationTimestamp,accessMode"),
 		&computepb.AggregatedListDisksRequest{Project: s.project})
+	datasets := s.datasetNames()
 	return pages(s, it.InternalFetch, &it.Response, func(scope compute.DisksScopedListPair) {
 		for _, d := range scope.Value.GetDisks() {
 			ref := s.ref(plan.Volume, d.GetZone()+d.GetRegion(), d.GetName())
@@ -120,7 +121,9 @@ func (s *survey) listDisks(ctx context.Context) error {
 				disk.ReplicaZones = append(disk.ReplicaZones, last(zone))
 			}
 			s.bootDisks[link(ref, "disks")] = bootDisk{disk, partial(d.GetSourceImage())}
-			s.noteDataset(ref, d)
+			if datasets[ref.Name] {
+				s.datasetDisks[ref] = d
+			}
 			// Boot disks carry the marks too, for billing, and come and go with their machines.
 			if !strings.HasSuffix(d.GetName(), "-state") {
 				continue

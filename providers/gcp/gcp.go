@@ -45,6 +45,8 @@ type Provider struct {
 	sandbox string
 	// options make a client of an API that few commands use.
 	options []option.ClientOption
+	// offered holds each PROJECT/ZONE/TYPE of machine that is known to exist.
+	offered sync.Map
 
 	instances    *compute.InstancesClient
 	disks        *compute.DisksClient

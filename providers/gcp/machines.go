@@ -154,11 +154,16 @@ func (s *survey) listMachines(ctx context.Context) error {
 		}
 		return scopes, next, err
 	}
+	adopted := s.adoptedNames()
 	return pages(s, fetch, &it.Response, func(scope compute.InstancesScopedListPair) {
 		for _, instance := range scope.Value.GetInstances() {
 			ref := s.ref(plan.Machine, instance.GetZone(), instance.GetName())
 			s.countMachine(instance)
-			switch candidate := s.noteCandidate(instance); {
+			candidate := adopted[instance.GetName()]
+			if candidate {
+				s.candidates = append(s.candidates, instance)
+			}
+			switch {
 			case s.owns(instance.GetLabels()) && instance.GetLabels()[labelBuilds] != "":
 				s.builders = append(s.builders, instance)
 			case s.owns(instance.GetLabels()):

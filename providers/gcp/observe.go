@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
-	"github.com/googleapis/gax-go/v2/callctx"
 
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/schema"
@@ -23,7 +23,7 @@ func (p *Provider) Observe(ctx context.Context, clusters []schema.Cluster) provi
 			surveys[c.GCP.Project] = &survey{
 				Provider: p, project: c.GCP.Project, fleet: c.Fleet,
 				owned: map[string][]plan.Resource{}, taken: map[plan.Ref]bool{}, unknown: map[string]error{},
-				used: map[plan.QuotaKey]int64{}, limits: map[plan.QuotaKey]int64{}, tenants: map[string][]tenant{},
+				used: map[plan.QuotaKey]int64{}, tenants: map[string][]tenant{},
 			}
 		}
 		surveys[c.GCP.Project].sites = append(surveys[c.GCP.Project].sites, site{c})
@@ -42,12 +42,8 @@ func (p *Provider) Observe(ctx context.Context, clusters []schema.Cluster) provi
 		for cluster, resources := range s.owned {
 			inventory.Owned[cluster] = append(inventory.Owned[cluster], resources...)
 		}
-		for ref := range s.taken {
-			inventory.Taken[ref] = true
-		}
-		for cluster, err := range s.unknown {
-			inventory.Unknown[cluster] = err
-		}
+		maps.Copy(inventory.Taken, s.taken)
+		maps.Copy(inventory.Unknown, s.unknown)
 		for _, op := range s.operations {
 			inventory.Running[computeOperation+partial(op.GetSelfLink())] = true
 		}
@@ -110,42 +106,40 @@ type survey struct {
 }
 
 func (s *survey) run(ctx context.Context) {
-	all := func(site) bool { return true }
-	// Operations come first, so that one that has ended has its result in the lists.
-	if err := s.listOperations(ctx); err != nil {
-		s.fail(fmt.Errorf("list the operations of project %s: %w", s.project, explain(err)), all)
-		return
-	}
 	var lists sync.WaitGroup
-	for _, list := range []struct {
-		what    string
-		read    func(context.Context) error
-		matters func(site) bool
-	}{
-		{"machines", func(ctx context.Context) error {
-			if err := s.listMachines(ctx); err != nil {
-				return err
-			}
-			s.readOfferings(ctx)
-			return nil
-		}, all},
-		{"disks", s.listDisks, all},
-		{"networks", s.listNetworks, all},
-		{"subnets", s.listSubnets, all},
-		{"routers", s.listRouters, all},
-		{"firewall rules", s.listFirewalls, all},
-		{"addresses", s.listAddresses, all},
-		{"buckets", s.listMailboxes, all},
-		{"service accounts", s.listAccounts, all},
-		{"Filestore instances", s.listFilestores, all},
-		{"quotas", s.readQuotas, all},
-	} {
+	list := func(what string, read func(context.Context) error) {
 		lists.Go(func() {
-			if err := list.read(ctx); err != nil {
-				s.fail(fmt.Errorf("list the %s of project %s: %w", list.what, s.project, explain(err)), list.matters)
+			if err := read(ctx); err != nil {
+				s.fail(fmt.Errorf("list the %s of project %s: %w", what, s.project, explain(err)), everySite)
 			}
 		})
 	}
+	// Mailboxes take two round trips and have no operations, so they start at once.
+	list("buckets", s.listMailboxes)
+	// The rest follows the operations, so that one that has ended has its result in the lists.
+	if err := s.listOperations(ctx); err != nil {
+		lists.Wait()
+		clear(s.owned)
+		clear(s.unknown)
+		s.fail(fmt.Errorf("list the operations of project %s: %w", s.project, explain(err)), everySite)
+		return
+	}
+	list("machines", func(ctx context.Context) error {
+		err := s.listMachines(ctx)
+		if err == nil {
+			s.readOfferings(ctx)
+		}
+		return err
+	})
+	list("disks", s.listDisks)
+	list("networks", s.listNetworks)
+	list("subnets", s.listSubnets)
+	list("routers", s.listRouters)
+	list("firewall rules", s.listFirewalls)
+	list("addresses", s.listAddresses)
+	list("service accounts", s.listAccounts)
+	list("Filestore instances", s.listFilestores)
+	lists.Go(func() { s.readFilestoreQuotas(ctx) })
 	lists.Go(func() { s.readBuckets(ctx) })
 	lists.Go(func() {
 		s.readComputeQuotas(ctx)
@@ -153,18 +147,20 @@ func (s *survey) run(ctx context.Context) {
 	})
 	lists.Go(func() { s.readHostSubnets(ctx) })
 	lists.Wait()
-	s.joinVolumes(ctx)
 	lists.Go(func() { s.readReservations(ctx) })
-	lists.Go(func() { s.readPlacements(ctx) })
-	lists.Wait()
+	s.joinVolumes(ctx)
+	s.readPlacements(ctx)
 	s.readBuilds(ctx)
+	lists.Wait()
 	s.addQueues()
 	s.addMachines()
 	s.markRunning()
 	s.markUsed()
 	s.readImages(ctx)
-	s.readPreflight(ctx)
+	s.addPreflight()
 }
+
+func everySite(site) bool { return true }
 
 // fail makes the clusters that depend on something unreadable unknown.
 func (s *survey) fail(err error, affected func(site) bool) {
@@ -212,35 +208,4 @@ func (s *survey) ref(kind plan.Kind, place, name string) plan.Ref {
 		return plan.Ref{Kind: kind, Scope: s.project, Name: name}
 	}
 	return plan.Ref{Kind: kind, Scope: s.project + "/" + last(place), Name: name}
-}
-
-// masked asks Compute for some fields of a list only, which makes a page of
-// machines many times smaller.
-func masked(ctx context.Context, fields string) context.Context {
-	return callctx.SetHeaders(ctx, callctx.XGoogFieldMaskHeader, "nextPageToken,"+fields)
-}
-
-func maskedAggregate(ctx context.Context, collection, fields string) context.Context {
-	return masked(ctx, "unreachables,items/*/"+collection+"("+fields+")")
-}
-
-// pages visits everything in a Compute list. It fetches page by page, because
-// the client's iterator skips a page that has no items and with it the
-// unreachable places that the page names.
-func pages[E any](s *survey, fetch func(int, string) ([]E, string, error), response *any, visit func(E)) error {
-	for token := ""; ; {
-		items, next, err := fetch(500, token)
-		if err != nil {
-			return err
-		}
-		for _, item := range items {
-			visit(item)
-		}
-		if page, ok := (*response).(interface{ GetUnreachables() []string }); ok {
-			s.unreachable(page.GetUnreachables())
-		}
-		if token = next; token == "" {
-			return nil
-		}
-	}
 }

@@ -9,7 +9,6 @@ import (
 
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
-	"github.com/googleapis/gax-go/v2/callctx"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/muster-hpc/muster/schema"
@@ -33,9 +32,9 @@ type preflightSurvey struct {
 
 type machineShape struct{ zone, machineType, model string }
 
-// readPreflight follows the lists, so that it asks only what they leave open.
-func (s *survey) readPreflight(ctx context.Context) {
-	s.readDiskAges(ctx)
+// addPreflight works out, from the lists, the disks' ages and the quota that is in use.
+func (s *survey) addPreflight() {
+	s.addDiskAges()
 	s.countGPUs()
 	for _, resources := range s.owned {
 		for i, r := range resources {
@@ -94,10 +93,6 @@ func (s *survey) worthChecking(c site) bool {
 	return c.State != schema.StateTerminated && s.unknown[c.Name] == nil
 }
 
-func onlyFields(ctx context.Context, fields string) context.Context {
-	return callctx.SetHeaders(ctx, callctx.XGoogFieldMaskHeader, fields)
-}
-
 // readOfferings follows the list of machines, and asks about the types that it lacks.
 func (s *survey) readOfferings(ctx context.Context) {
 	var shapes []machineShape
@@ -128,15 +123,24 @@ func (s *survey) readOfferings(ctx context.Context) {
 	}
 }
 
+// findMachineType asks only until a zone has been seen to offer the type. A new
+// cluster has no machine to show that for many passes.
 func (s *survey) findMachineType(ctx context.Context, shape machineShape) error {
+	key := s.project + "/" + shape.zone + "/" + shape.machineType
+	if _, seen := s.offered.Load(key); seen {
+		return nil
+	}
 	client, err := compute.NewMachineTypesRESTClient(ctx, s.options...)
 	if err == nil {
 		_, err = client.Get(onlyFields(ctx, "name"), &computepb.GetMachineTypeRequest{Project: s.project, Zone: shape.zone, MachineType: shape.machineType})
 	}
+	if err == nil {
+		s.offered.Store(key, nil)
+	}
 	return err
 }
 
-func (s *survey) readDiskAges(ctx context.Context) {
+func (s *survey) addDiskAges() {
 	for _, c := range s.sites {
 		choosy := slices.ContainsFunc(slices.Collect(maps.Values(c.MachineTypes)), func(t schema.MachineType) bool { return t.HyperdiskMLSince != "" })
 		for _, key := range slices.Sorted(maps.Keys(c.Volumes)) {
@@ -145,8 +149,7 @@ func (s *survey) readDiskAges(ctx context.Context) {
 			if !choosy || known || volume.Kind != schema.VolumeHyperdiskML || !s.worthChecking(c) {
 				continue
 			}
-			disk, err := s.disks.Get(onlyFields(ctx, "creationTimestamp"), &computepb.GetDiskRequest{Project: s.project, Zone: c.GCP.Zone, Disk: volume.Existing})
-			if err == nil {
+			if disk := s.datasetDisks[c.zonal(plan.Volume, volume.Existing)]; disk != nil {
 				s.facts.Disks = append(s.facts.Disks, plan.DatedDisk{Project: s.project, Zone: c.GCP.Zone, Name: volume.Existing, Created: timeOf(disk.GetCreationTimestamp())})
 			}
 		}

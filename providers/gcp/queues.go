@@ -10,6 +10,7 @@ import (
 
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -46,7 +47,7 @@ func (s *survey) afterQueues(ctx context.Context, read func()) {
 		early.Go(read)
 	}
 	if err := s.listQueues(ctx); err != nil {
-		s.fail(fmt.Errorf("list the instance templates and groups of project %s: %w", s.project, explain(err)), func(site) bool { return true })
+		s.fail(fmt.Errorf("list the instance templates and groups of project %s: %w", s.project, explain(err)), everySite)
 	}
 	if early.Wait(); expected || len(s.queues) > 0 {
 		read()
@@ -76,23 +77,34 @@ func (s *survey) listQueues(ctx context.Context) error {
 			}
 		}
 	})
+	if err != nil {
+		return err
+	}
+	var reads errgroup.Group
+	reads.SetLimit(parallelCalls)
 	for name, q := range s.queues {
-		if err != nil || q.group == nil {
+		if q.group == nil {
 			continue
 		}
-		q.request, err = s.requests.Get(ctx, &computepb.GetInstanceGroupManagerResizeRequestRequest{
-			Project: s.project, Zone: last(q.group.GetZone()), InstanceGroupManager: name, ResizeRequest: requestName,
+		reads.Go(func() (err error) {
+			q.request, err = s.requests.Get(ctx, &computepb.GetInstanceGroupManagerResizeRequestRequest{
+				Project: s.project, Zone: last(q.group.GetZone()), InstanceGroupManager: name, ResizeRequest: requestName,
+			})
+			if hasStatus(err, http.StatusNotFound) {
+				return nil
+			}
+			return err
 		})
-		if hasStatus(err, http.StatusNotFound) {
-			err = nil
-		}
 	}
-	return err
+	return reads.Wait()
 }
 
 // addQueues adds the templates, the groups, and the machines that wait in them.
 // It comes before addMachines.
 func (s *survey) addQueues() {
+	if len(s.queues) == 0 {
+		return
+	}
 	// Google may list a machine that only waits. The request speaks for it.
 	s.machines = slices.DeleteFunc(s.machines, func(m *computepb.Instance) bool {
 		q := s.queues[described(m.GetDescription())[queueWord]]

@@ -54,11 +54,10 @@ func quotaKeys(uses []plan.Use) []plan.QuotaKey {
 	})
 }
 
-// readQuotas leaves a limit unknown when it cannot be read, for policy to
+// readFilestoreQuotas leaves a limit unknown when it cannot be read, for policy to
 // report. It never fails a cluster, since Google enforces the limit regardless.
-func (s *survey) readQuotas(ctx context.Context) error {
-	maps.Copy(s.limits, s.readLimits(ctx, s.filestoreQuotas()))
-	return nil
+func (s *survey) readFilestoreQuotas(ctx context.Context) {
+	s.limits = s.readLimits(ctx, s.filestoreQuotas())
 }
 
 // readLimits asks Cloud Quotas, which knows every limit and no usage.

@@ -3,6 +3,7 @@ package cloud
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -17,7 +18,7 @@ func render(v any, m mask, enumNumbers bool) ([]byte, error) {
 		if err := m.checkMessage(msg.ProtoReflect().Descriptor()); err != nil {
 			return nil, err
 		}
-		return protojson.MarshalOptions{UseEnumNumbers: enumNumbers}.Marshal(m.message(msg.ProtoReflect()).Interface())
+		return protojson.MarshalOptions{UseEnumNumbers: enumNumbers}.Marshal(m.cut(msg.ProtoReflect().Descriptor())(msg.ProtoReflect()).Interface())
 	}
 	if m == nil {
 		return json.Marshal(v)
@@ -79,43 +80,77 @@ func (m mask) checkMessage(d protoreflect.MessageDescriptor) error {
 	return nil
 }
 
-// message returns the selected part of src, sharing its memory. Masking before
-// marshalling is what makes a long list with few fields quick.
-func (m mask) message(src protoreflect.Message) protoreflect.Message {
+// cut returns a function that gives the selected part of a message, sharing its
+// memory. Masking before marshalling, and looking each field up once for a whole
+// list, is what makes a long list quick.
+func (m mask) cut(d protoreflect.MessageDescriptor) func(protoreflect.Message) protoreflect.Message {
 	if _, all := m["*"]; all || m == nil {
-		return src
+		return func(src protoreflect.Message) protoreflect.Message { return src }
 	}
-	dst := src.New()
+	var fields []protoreflect.FieldDescriptor
+	var copies []func(dst protoreflect.Message, value protoreflect.Value)
 	for name := range m {
-		field := fieldNamed(src.Descriptor(), name)
-		if !src.Has(field) || dst.Has(field) {
-			continue
-		}
-		inner, _ := m.below(field.JSONName(), field.TextName())
-		switch value := src.Get(field); {
-		case inner == nil || field.Message() == nil:
-			dst.Set(field, value)
-		case field.IsList():
-			list, each := dst.Mutable(field).List(), inner.elements()
-			for i := range value.List().Len() {
-				list.Append(protoreflect.ValueOfMessage(each.message(value.List().Get(i).Message())))
-			}
-		case field.IsMap():
-			for key, v := range value.Map().Range {
-				each, selected := inner.below(key.String())
-				if !selected {
-					continue
-				}
-				if field.MapValue().Message() != nil {
-					v = protoreflect.ValueOfMessage(each.message(v.Message()))
-				}
-				dst.Mutable(field).Map().Set(key, v)
-			}
-		default:
-			dst.Set(field, protoreflect.ValueOfMessage(inner.message(value.Message())))
+		if field := fieldNamed(d, name); !slices.Contains(fields, field) {
+			inner, _ := m.below(field.JSONName(), field.TextName())
+			fields, copies = append(fields, field), append(copies, inner.copier(field))
 		}
 	}
-	return dst
+	return func(src protoreflect.Message) protoreflect.Message {
+		dst := src.New()
+		for i, field := range fields {
+			if src.Has(field) {
+				copies[i](dst, src.Get(field))
+			}
+		}
+		return dst
+	}
+}
+
+// copier returns a function that sets a field to the selected part of a value.
+func (m mask) copier(field protoreflect.FieldDescriptor) func(dst protoreflect.Message, value protoreflect.Value) {
+	switch {
+	case m == nil || field.Message() == nil:
+		return func(dst protoreflect.Message, value protoreflect.Value) { dst.Set(field, value) }
+	case field.IsList():
+		cut := m.elements().cut(field.Message())
+		return func(dst protoreflect.Message, value protoreflect.Value) {
+			from, to := value.List(), dst.Mutable(field).List()
+			for i := range from.Len() {
+				to.Append(protoreflect.ValueOfMessage(cut(from.Get(i).Message())))
+			}
+		}
+	case field.IsMap():
+		return m.mapCopier(field)
+	}
+	cut := m.cut(field.Message())
+	return func(dst protoreflect.Message, value protoreflect.Value) {
+		dst.Set(field, protoreflect.ValueOfMessage(cut(value.Message())))
+	}
+}
+
+func (m mask) mapCopier(field protoreflect.FieldDescriptor) func(dst protoreflect.Message, value protoreflect.Value) {
+	cuts := map[string]func(protoreflect.Message) protoreflect.Message{}
+	if d := field.MapValue().Message(); d != nil {
+		for name := range m {
+			inner, _ := m.below(name)
+			cuts[name] = inner.cut(d)
+		}
+	}
+	return func(dst protoreflect.Message, value protoreflect.Value) {
+		for key, v := range value.Map().Range {
+			name := key.String()
+			if _, named := m[name]; !named {
+				name = "*"
+			}
+			if _, selected := m[name]; !selected {
+				continue
+			}
+			if cut := cuts[name]; cut != nil {
+				v = protoreflect.ValueOfMessage(cut(v.Message()))
+			}
+			dst.Mutable(field).Map().Set(key, v)
+		}
+	}
 }
 
 // checkType is checkMessage for the structs of google.golang.org/api, whose
