@@ -2,12 +2,9 @@ package store
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
 )
 
@@ -70,36 +67,14 @@ func ReadCustody(ctx context.Context, mailbox objects.Store) (Custody, error) {
 }
 
 func readCustody(ctx context.Context, mailbox objects.Store) (Custody, objects.Version, error) {
-	object, err := mailbox.Get(ctx, custodyKey)
-	if errors.Is(err, objects.ErrNotFound) {
-		return Custody{}, objects.Absent, nil
-	} else if err != nil {
-		return Custody{}, objects.Absent, err
-	}
-	custody, err := wire.Decode[Custody](object.Data, Version)
-	if errors.Is(err, wire.ErrNewer) {
-		err = fmt.Errorf("read %s in the mailbox: %w", custodyKey, err)
-	} else if err != nil {
-		err = fmt.Errorf("%s in the mailbox is damaged (%w); delete it, which ends any pause", custodyKey, err)
-	}
-	return custody, object.Version, err
+	return readMailbox[Custody](ctx, mailbox, custodyKey, "ends any pause")
 }
 
 // EditCustody changes a cluster's custody, keeping what others write meanwhile.
 func EditCustody(ctx context.Context, mailbox objects.Store, edit func(*Custody)) error {
-	for {
-		custody, version, err := readCustody(ctx, mailbox)
-		if err != nil {
-			return err
-		}
-		edit(&custody)
+	return update(ctx, mailbox, custodyKey, readCustody, func(custody *Custody) bool {
+		edit(custody)
 		custody.Version = Version
-		data, err := json.Marshal(custody)
-		if err == nil {
-			_, err = mailbox.Put(ctx, custodyKey, data, version)
-		}
-		if !errors.Is(err, objects.ErrConflict) {
-			return err
-		}
-	}
+		return true
+	})
 }

@@ -2,11 +2,8 @@ package store
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"slices"
 
-	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
 	"github.com/muster-hpc/muster/schema/plan"
 )
@@ -29,49 +26,22 @@ type requests struct {
 
 // ReadRequests returns a cluster's requests, oldest first.
 func ReadRequests(ctx context.Context, mailbox objects.Store) ([]Request, error) {
-	filed, _, err := readRequests(ctx, mailbox)
-	return filed, err
+	doc, _, err := readRequests(ctx, mailbox)
+	return doc.Requests, err
 }
 
-func readRequests(ctx context.Context, mailbox objects.Store) ([]Request, objects.Version, error) {
-	object, err := mailbox.Get(ctx, requestsKey)
-	if errors.Is(err, objects.ErrNotFound) {
-		return nil, objects.Absent, nil
-	} else if err != nil {
-		return nil, objects.Absent, err
-	}
-	doc, err := wire.Decode[requests](object.Data, Version)
-	if errors.Is(err, wire.ErrNewer) {
-		err = fmt.Errorf("read %s in the mailbox: %w", requestsKey, err)
-	} else if err != nil {
-		err = fmt.Errorf("%s in the mailbox is damaged (%w); delete it, which withdraws the requests that are still open", requestsKey, err)
-	}
-	return doc.Requests, object.Version, err
+func readRequests(ctx context.Context, mailbox objects.Store) (requests, objects.Version, error) {
+	return readMailbox[requests](ctx, mailbox, requestsKey, "withdraws the requests that are still open")
 }
 
 // FileRequest adds a request, once however often it is called, and drops those
 // that are spent.
 func FileRequest(ctx context.Context, mailbox objects.Store, request Request, spent func(Request) bool) error {
-	for {
-		filed, version, err := readRequests(ctx, mailbox)
-		if err != nil {
-			return err
+	return update(ctx, mailbox, requestsKey, readRequests, func(doc *requests) bool {
+		if slices.ContainsFunc(doc.Requests, func(earlier Request) bool { return earlier.ID == request.ID }) {
+			return false
 		}
-		doc := requests{Version: Version}
-		for _, earlier := range filed {
-			if earlier.ID == request.ID {
-				return nil
-			} else if !spent(earlier) {
-				doc.Requests = append(doc.Requests, earlier)
-			}
-		}
-		doc.Requests = append(doc.Requests, request)
-		data, err := json.Marshal(doc)
-		if err == nil {
-			_, err = mailbox.Put(ctx, requestsKey, data, version)
-		}
-		if !errors.Is(err, objects.ErrConflict) {
-			return err
-		}
-	}
+		*doc = requests{Version, append(slices.DeleteFunc(doc.Requests, spent), request)}
+		return true
+	})
 }
