@@ -176,7 +176,7 @@ func (r imageRecipe) startBuilder(ctx context.Context, p *Provider, c plan.Chang
 		Metadata: &computepb.Metadata{Items: []*computepb.Items{
 			// The project's users would otherwise get accounts in the image.
 			{Key: new("block-project-ssh-keys"), Value: new("TRUE")}, {Key: new("enable-oslogin"), Value: new("FALSE")},
-			{Key: new(script.MetaImage), Value: &c.Name}, {Key: new("startup-script"), Value: &text},
+			{Key: new(script.MetaImage), Value: &c.Name}, {Key: new(startupKey), Value: &text},
 		}},
 	}
 	if r.build.ServiceAccount != "" {

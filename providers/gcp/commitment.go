@@ -45,12 +45,7 @@ func (s *survey) readCommitments(ctx context.Context) {
 }
 
 func (s site) commits() bool {
-	for _, pool := range s.Pools {
-		if pool.Commitment != nil {
-			return true
-		}
-	}
-	return false
+	return s.hasPool(func(p schema.Pool, _ schema.MachineType) bool { return p.Commitment != nil })
 }
 
 func (s *survey) listCommitments(ctx context.Context, region string) error {

@@ -119,7 +119,7 @@ func (p *Provider) sameFilestore(ctx context.Context, actual *plan.Resource) (*f
 	return instance, err
 }
 
-func (p *Provider) unprotectFilestore(ctx context.Context, actual *plan.Resource) (string, error) {
+func (observedFilestore) unprotect(ctx context.Context, p *Provider, actual *plan.Resource) (string, error) {
 	instance, err := p.sameFilestore(ctx, actual)
 	if err != nil || !instance.DeletionProtectionEnabled {
 		return "", err
@@ -128,7 +128,7 @@ func (p *Provider) unprotectFilestore(ctx context.Context, actual *plan.Resource
 		UpdateMask("deletion_protection_enabled").Context(ctx).Do())
 }
 
-func (p *Provider) removeFilestore(ctx context.Context, actual *plan.Resource) (string, error) {
+func (observedFilestore) remove(ctx context.Context, p *Provider, actual *plan.Resource, _ *string) (string, error) {
 	instance, err := p.sameFilestore(ctx, actual)
 	if err != nil || instance.State == "DELETING" {
 		return "", err
@@ -175,7 +175,7 @@ func (s *survey) listFilestores(ctx context.Context) error {
 	if err != nil && apiDisabled(err) {
 		// A project that wants no volumes need not enable the API, and then has none.
 		s.fail(fmt.Errorf("list the Filestore instances of project %s: %w", s.project, explain(err)), func(c site) bool {
-			return c.hasVolume(func(v schema.Volume) bool { return kindOf(v) == schema.VolumeFilestore && inCloud(v) })
+			return c.hasVolume(func(v schema.Volume) bool { return v.Kind == schema.VolumeFilestore && inCloud(v) })
 		})
 		return nil
 	}

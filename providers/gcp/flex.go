@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
-	"google.golang.org/api/iterator"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -31,6 +31,10 @@ const (
 	// longestRun is Google's limit on a Flex-start machine's life.
 	longestRun = 7 * 24 * time.Hour
 )
+
+func (s site) usesFlexStart() bool {
+	return s.hasPool(func(p schema.Pool, _ schema.MachineType) bool { return p.Capacity.Model == schema.ModelFlexStart })
+}
 
 func (r machineRecipe) runTime() *computepb.Duration {
 	d, _ := time.ParseDuration(r.shape.Capacity.RunTime)
@@ -168,15 +172,13 @@ func (p *Provider) removeMachine(ctx context.Context, r *plan.Resource, id *stri
 func (p *Provider) removeGroup(ctx context.Context, r *plan.Resource, id *string) (string, error) {
 	project, zone := place(r.Ref)
 	it := p.groups.ListManagedInstances(ctx, &computepb.ListManagedInstancesInstanceGroupManagersRequest{Project: project, Zone: zone, InstanceGroupManager: r.Name})
-	for {
-		member, err := it.Next()
-		switch {
-		case errors.Is(err, iterator.Done):
-			return started(p.groups.Delete(ctx, &computepb.DeleteInstanceGroupManagerRequest{Project: project, Zone: zone, InstanceGroupManager: r.Name, RequestId: id}))
-		case err != nil:
+	for member, err := range it.All() {
+		if err != nil {
 			return "", err
-		case member.GetInstanceStatus() != "" || strings.HasPrefix(member.GetCurrentAction(), "CREATING"):
+		}
+		if member.GetInstanceStatus() != "" || strings.HasPrefix(member.GetCurrentAction(), "CREATING") {
 			return "", fmt.Errorf("the group still has machine %s", cmp.Or(member.GetName(), last(member.GetInstance())))
 		}
 	}
+	return started(p.groups.Delete(ctx, &computepb.DeleteInstanceGroupManagerRequest{Project: project, Zone: zone, InstanceGroupManager: r.Name, RequestId: id}))
 }

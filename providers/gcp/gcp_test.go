@@ -27,8 +27,8 @@ func lab() schema.Cluster {
 			Labels: map[string]string{"team": "vision", "bare": ""}, Capacity: schema.Capacity{Model: schema.ModelSpot},
 		}},
 		Volumes: map[string]schema.Volume{
-			"home": {Tier: "BASIC_HDD", SizeGiB: 1024, DeletionProtection: true},
-			"data": {Tier: "REGIONAL", SizeGiB: 1024},
+			"home": {Kind: schema.VolumeFilestore, Tier: "BASIC_HDD", SizeGiB: 1024, DeletionProtection: true},
+			"data": {Kind: schema.VolumeFilestore, Tier: "REGIONAL", SizeGiB: 1024},
 		},
 		MachineTypes: schema.Catalogue(),
 	}

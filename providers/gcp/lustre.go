@@ -22,10 +22,7 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-const (
-	lustreOperation  = "lustre:"
-	lustreFilesystem = "lustrefs"
-)
+const lustreFilesystem = "lustrefs"
 
 // lustreClient calls a sandbox below /lustre: the API has Filestore's very
 // paths, and a sandbox has one host.

@@ -110,6 +110,16 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 	return r
 }
 
+// hasPool reports whether one of the cluster's pools passes a test.
+func (s site) hasPool(test func(schema.Pool, schema.MachineType) bool) bool {
+	for _, pool := range s.Pools {
+		if test(pool, s.MachineTypes[pool.MachineType]) {
+			return true
+		}
+	}
+	return false
+}
+
 func machineFields(shape schema.Pool, osLogin bool, account string) map[string]string {
 	fields := map[string]string{
 		"machineType":      shape.MachineType,

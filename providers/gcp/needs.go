@@ -14,7 +14,7 @@ type need struct {
 	// permissions is a list of RESOURCE:VERB,VERB words.
 	permissions string
 	// when is nil for what every cluster needs.
-	when func(schema.Cluster) bool
+	when func(site) bool
 }
 
 var needs = []need{
@@ -31,19 +31,17 @@ var needs = []need{
 	{"cloudquotas", "cloudquotas.viewer", "cloudquotas.quotas:get", nil},
 	{"iap", "", "", nil},
 	{"compute", "compute.instanceAdmin.v1", "compute.images:create,delete,list,setLabels compute.instances:getSerialPortOutput,stop compute.disks:useReadOnly",
-		func(c schema.Cluster) bool { return len(c.Builds) > 0 }},
+		func(c site) bool { return len(c.Builds) > 0 }},
 	{"compute", "compute.instanceAdmin.v1", "compute.instanceTemplates:create,delete,useReadOnly compute.instanceGroupManagers:create,delete,get,list,update",
-		anyPool(func(p schema.Pool, _ schema.MachineType) bool { return p.Capacity.Model == schema.ModelFlexStart })},
-	{"compute", "compute.instanceAdmin.v1", "compute.resourcePolicies:create,delete,list,use",
-		anyPool(func(_ schema.Pool, t schema.MachineType) bool { return t.DomainSize > 0 })},
-	{"compute", "compute.instanceAdmin.v1", "compute.reservationBlocks:list",
-		anyPool(func(p schema.Pool, _ schema.MachineType) bool { return p.Capacity.Block != "" })},
-	{"compute", "compute.viewer", "compute.commitments:list", func(c schema.Cluster) bool { return site{c}.commits() }},
+		site.usesFlexStart},
+	{"compute", "compute.instanceAdmin.v1", "compute.resourcePolicies:create,delete,list,use", site.hasDomains},
+	{"compute", "compute.instanceAdmin.v1", "compute.reservationBlocks:list", namesBlock},
+	{"compute", "compute.viewer", "compute.commitments:list", site.commits},
 	{"file", "file.editor", "file.instances:create,get,list,update file.operations:get", anyVolume(schema.VolumeFilestore)},
 	{"lustre", "lustre.admin", "lustre.instances:create,get,list,update lustre.operations:get", anyVolume(schema.VolumeLustre)},
 	{"servicenetworking", "compute.networkAdmin", "servicenetworking.services:addPeering,get", anyVolume(schema.VolumeLustre)},
-	{"oslogin", "", "", func(c schema.Cluster) bool { return c.GCP.OSLogin }},
-	{"secretmanager", "", "", func(c schema.Cluster) bool {
+	{"oslogin", "", "", func(c site) bool { return c.GCP.OSLogin }},
+	{"secretmanager", "", "", func(c site) bool {
 		for _, build := range c.Builds {
 			if len(build.Secrets) > 0 {
 				return true
@@ -53,25 +51,13 @@ var needs = []need{
 	}},
 }
 
-func anyPool(match func(schema.Pool, schema.MachineType) bool) func(schema.Cluster) bool {
-	return func(c schema.Cluster) bool {
-		for _, pool := range c.Pools {
-			if match(pool, c.MachineTypes[pool.MachineType]) {
-				return true
-			}
-		}
-		return false
-	}
+func namesBlock(s site) bool {
+	return s.hasPool(func(p schema.Pool, _ schema.MachineType) bool { return p.Capacity.Block != "" })
 }
 
-func anyVolume(kind string) func(schema.Cluster) bool {
-	return func(c schema.Cluster) bool {
-		for _, volume := range c.Volumes {
-			if volume.Kind == kind && volume.Source == "" {
-				return true
-			}
-		}
-		return false
+func anyVolume(kind string) func(site) bool {
+	return func(s site) bool {
+		return s.hasVolume(func(v schema.Volume) bool { return v.Kind == kind && inCloud(v) })
 	}
 }
 
@@ -79,7 +65,7 @@ func anyVolume(kind string) func(schema.Cluster) bool {
 func needsOf(clusters []schema.Cluster) (apis []string, roles map[string]string) {
 	roles = map[string]string{}
 	for _, n := range needs {
-		if n.when != nil && !slices.ContainsFunc(clusters, n.when) {
+		if n.when != nil && !slices.ContainsFunc(clusters, func(c schema.Cluster) bool { return n.when(site{c}) }) {
 			continue
 		}
 		apis = append(apis, n.api+".googleapis.com")

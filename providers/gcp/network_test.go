@@ -17,7 +17,7 @@ import (
 func twin() schema.Cluster {
 	c := lab()
 	c.Name, c.GCP.Network, c.GCP.CIDR = "twin", "lab-net", "10.1.0.0/16"
-	c.Volumes = map[string]schema.Volume{"home": {Existing: "lab-home"}}
+	c.Volumes = map[string]schema.Volume{"home": {Kind: schema.VolumeFilestore, Existing: "lab-home"}}
 	return c
 }
 
@@ -62,7 +62,9 @@ func TestWhatCannotBeBorrowedSaysWhy(t *testing.T) {
 		{func(c *schema.Cluster) { c.GCP.CIDR = "10.0.4.0/24" }, plan.Network, "lab-net", "", "overlaps subnet lab-subnet (10.0.0.0/16)"},
 		{func(c *schema.Cluster) { c.GCP.CIDR = filestore }, plan.Network, "lab-net", "", "overlaps volume lab-home"},
 		{func(c *schema.Cluster) { c.GCP.Network = "" }, plan.Volume, "lab-home", "", "is on network lab-net, and the cluster is on twin-net"},
-		{func(c *schema.Cluster) { c.Volumes["home"] = schema.Volume{Existing: "lab-state"} }, plan.Volume, "lab-state", "no Filestore instance", ""},
+		{func(c *schema.Cluster) {
+			c.Volumes["home"] = schema.Volume{Kind: schema.VolumeFilestore, Existing: "lab-state"}
+		}, plan.Volume, "lab-state", "no Filestore instance", ""},
 		{func(c *schema.Cluster) { c.Login.ExternalIP = &schema.ExternalIP{Name: "typo"} }, plan.Address, "typo", "no address typo in us-central1", ""},
 		{func(c *schema.Cluster) { c.Login.ExternalIP = &schema.ExternalIP{Name: "lab-head"} }, plan.Address, "lab-head", "", "not an external"},
 	} {

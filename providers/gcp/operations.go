@@ -12,7 +12,6 @@ import (
 	compute "cloud.google.com/go/compute/apiv1"
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"github.com/google/uuid"
-	"google.golang.org/api/iterator"
 
 	"github.com/muster-hpc/muster/providers"
 	"github.com/muster-hpc/muster/schema/plan"
@@ -22,6 +21,8 @@ import (
 const (
 	computeOperation   = "compute:"
 	filestoreOperation = "file:"
+	lustreOperation    = "lustre:"
+	peeringOperation   = "peering:"
 )
 
 // requestID returns the ID of one attempt, which the retry layer then repeats.
@@ -118,14 +119,16 @@ type observed struct {
 // notices a finished operation up to a minute late, gives up when throttled,
 // and takes some failures for success.
 func (p *Provider) Poll(ctx context.Context, operation string) providers.Result {
+	api, name, _ := strings.Cut(operation, ":")
 	poll := p.pollCompute
-	if strings.HasPrefix(operation, filestoreOperation) {
+	switch api + ":" {
+	case filestoreOperation:
 		poll = p.pollFilestore
+	case lustreOperation:
+		poll = p.pollLustre
+	case peeringOperation:
+		poll = p.pollPeering
 	}
-	if other := p.volumePoller(operation); other != nil {
-		poll = other
-	}
-	_, name, _ := strings.Cut(operation, ":")
 	done, outcome, err := poll(ctx, name)
 	switch {
 	case hasStatus(err, http.StatusNotFound):
@@ -169,17 +172,15 @@ func (p *Provider) shortfall(ctx context.Context, project, zone string, op *comp
 	it := p.zoneOps.List(ctx, &computepb.ListZoneOperationsRequest{
 		Project: project, Zone: zone, Filter: new(fmt.Sprintf("operationGroupId = %q", op.GetOperationGroupId())),
 	})
-	for {
-		single, err := it.Next()
-		if err == iterator.Done { //nolint:errorlint // The iterator returns it bare.
-			return fmt.Errorf("%s, and gave no reason", summary)
-		} else if err != nil {
+	for single, err := range it.All() {
+		if err != nil {
 			return fmt.Errorf("%s, and its reason could not be read: %s", summary, explain(err).Error())
 		}
 		if reason := operationFailure(single); reason != nil {
 			return fmt.Errorf("%s: %w", summary, reason)
 		}
 	}
+	return fmt.Errorf("%s, and gave no reason", summary)
 }
 
 func operationFailure(op *computepb.Operation) error {

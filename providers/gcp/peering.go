@@ -21,10 +21,9 @@ import (
 // range, which carries the marks, and a connection, which has no place for any.
 // So it is made in two steps, and deleted in two.
 const (
-	peeringOperation = "peering:"
-	peeringService   = "services/servicenetworking.googleapis.com"
-	peeringBits      = 20
-	connectedField   = "connected"
+	peeringService = "services/servicenetworking.googleapis.com"
+	peeringBits    = 20
+	connectedField = "connected"
 	// numberWord is where the range's description keeps the project's number,
 	// which is how Service Networking names a project.
 	numberWord = "project-number"

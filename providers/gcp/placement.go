@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +30,11 @@ const (
 
 func gpuTopology(t schema.MachineType) string { return fmt.Sprintf("1x%d", t.DomainSize*t.GPUs) }
 
+// hasDomains reports whether a pool's machines come in NVLink domains.
+func (s site) hasDomains() bool {
+	return s.hasPool(func(_ schema.Pool, t schema.MachineType) bool { return t.DomainSize > 0 })
+}
+
 // placement names the policy of one of a pool's domains, which count from one. A
 // policy is tied to the sub-block of its machines, so each reservation needs its own.
 func (r machineRecipe) placement(domain int) plan.Ref {
@@ -48,7 +52,7 @@ func machineNumber(name string) int {
 // One whose pool has left the config is still found, since it keeps its network.
 func (s *survey) readPlacements(ctx context.Context) {
 	matters := func(c site) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(c.Pools)), func(p schema.Pool) bool { return c.MachineTypes[p.MachineType].DomainSize > 0 }) ||
+		return c.hasDomains() ||
 			slices.ContainsFunc(s.owned[c.Name], func(r plan.Resource) bool { return r.Kind == plan.Network && r.Ancillary })
 	}
 	if !slices.ContainsFunc(s.sites, matters) {

@@ -3,7 +3,6 @@ package gcp
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
@@ -39,9 +38,7 @@ func (q *queue) spent() bool {
 // been granted has its machines in what is read. Most fleets have no queue, so
 // if the config asks for none it does both at once, and reads again if it finds one.
 func (s *survey) afterQueues(ctx context.Context, read func()) {
-	expected := slices.ContainsFunc(s.sites, func(c site) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(c.Pools)), func(p schema.Pool) bool { return p.Capacity.Model == schema.ModelFlexStart })
-	})
+	expected := slices.ContainsFunc(s.sites, site.usesFlexStart)
 	var early sync.WaitGroup
 	if !expected {
 		early.Go(read)

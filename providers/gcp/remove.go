@@ -74,9 +74,6 @@ func (p *Provider) startRemoval(ctx context.Context, r *plan.Resource, id *strin
 	case plan.Mailbox:
 		return "", p.removeBucket(ctx, r.Name)
 	case plan.Volume:
-		if _, ok := r.Native.(observedFilestore); ok {
-			return p.removeFilestore(ctx, r)
-		}
 		return p.removeDisk(ctx, r, id)
 	}
 	return "", fmt.Errorf("%w: the provider cannot delete a %s", providers.ErrRefused, r.Kind)
@@ -89,9 +86,6 @@ func protected(volume *plan.Resource) error {
 func (p *Provider) unprotect(ctx context.Context, c plan.Change) (string, error) {
 	if native, ok := c.Actual.Native.(unprotecter); ok {
 		return native.unprotect(ctx, p, c.Actual)
-	}
-	if _, ok := c.Actual.Native.(observedFilestore); ok {
-		return p.unprotectFilestore(ctx, c.Actual)
 	}
 	return p.protectDisk(ctx, c, false)
 }

@@ -36,7 +36,7 @@ func (s *survey) readHostSubnets(ctx context.Context) {
 
 // needsAccess reports whether making a volume on a Shared VPC takes private service access.
 func needsAccess(v schema.Volume) bool {
-	return inCloud(v) && v.Existing == "" && (kindOf(v) == schema.VolumeFilestore || v.Kind == schema.VolumeLustre)
+	return inCloud(v) && v.Existing == "" && (v.Kind == schema.VolumeFilestore || v.Kind == schema.VolumeLustre)
 }
 
 // readHostAccess finds the Shared VPCs that lack private service access. A network

@@ -1,12 +1,10 @@
 package gcp
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 
@@ -45,9 +43,6 @@ func (s *survey) joinVolumes(ctx context.Context) {
 func (s site) hasVolume(test func(schema.Volume) bool) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(s.Volumes)), test)
 }
-
-// kindOf takes an entry with no kind for Filestore, which was once the only one.
-func kindOf(v schema.Volume) string { return cmp.Or(v.Kind, schema.VolumeFilestore) }
 
 // inCloud is false for a volume that muster neither makes nor looks up.
 func inCloud(v schema.Volume) bool { return v.Source == "" && v.Kind != schema.VolumeScratch }
@@ -119,16 +114,4 @@ func (e expansion) borrowInstance(service, name string, all []plan.Resource) pla
 		r.Ref, r.Address, r.Busy = reachable[0].Ref, reachable[0].Address, reachable[0].Busy
 	}
 	return r
-}
-
-// volumePoller returns what polls an operation of Managed Lustre or Service
-// Networking, and nil for any other.
-func (p *Provider) volumePoller(operation string) func(context.Context, string) (bool, error, error) {
-	switch {
-	case strings.HasPrefix(operation, lustreOperation):
-		return p.pollLustre
-	case strings.HasPrefix(operation, peeringOperation):
-		return p.pollPeering
-	}
-	return nil
 }
