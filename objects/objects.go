@@ -33,8 +33,9 @@ type Object struct {
 // A Store maps slash-separated keys to bytes. It is safe for concurrent use.
 // Callers should write any one key at most once a second.
 type Store interface {
+	// Get returns the key's content, or ErrNotFound.
 	Get(ctx context.Context, key string) (Object, error)
-	// Put writes the key if it is at version, and returns the new version.
+	// Put writes the key if it is at version, and returns the new version. A
 	// write whose reply was lost and that was sent again still succeeds.
 	Put(ctx context.Context, key string, data []byte, version Version) (Version, error)
 	// List returns the keys that start with prefix, sorted.

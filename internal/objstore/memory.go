@@ -1,4 +1,5 @@
-// Package objstore implements objects.Store in memory and in a directory.
+// Package objstore implements objects.Store in memory, in a directory, and at
+// the far end of a stream.
 package objstore
 
 import (

@@ -1,6 +1,5 @@
-// Package cloud is the sandbox's Google Cloud: one handler that speaks the
-// Compute, Storage, IAM, Filestore and Cloud Quotas REST APIs at Google's own
-// paths, and the routes of package control.
+// Package cloud is the sandbox's Google Cloud: one handler that speaks the REST
+// APIs that muster calls, at Google's own paths, and the routes of package control.
 //
 // It follows what Google publishes and shares no rules with the provider, so
 // that it can catch the provider's mistakes. What it does not know is an error.
@@ -127,6 +126,7 @@ func New(opts Options) (*Cloud, error) {
 	c.routeSecrets()
 	c.routeFilestore()
 	c.routeLustre()
+	c.routeConnections()
 	c.routeProject()
 	c.routeQuotaInfos()
 	c.routeControl()

@@ -12,11 +12,10 @@ import (
 
 const commitments = "commitments"
 
-// commitmentCollection has no insert, since a collection's comes with a delete,
-// and Google has none. routeProject adds it.
+// commitmentCollection has no delete, since Google has none.
 func (c *Cloud) commitmentCollection() collection {
 	return collection{
-		name: commitments, kind: "commitment", levels: []string{regional}, load: c.showCommitment,
+		name: commitments, kind: "commitment", levels: []string{regional}, load: c.showCommitment, insert: c.insertCommitment,
 		list: &computepb.CommitmentList{}, aggregated: &computepb.CommitmentAggregatedList{},
 	}
 }

@@ -145,6 +145,8 @@ func (c *Cloud) routeCollection(col collection) {
 		})
 		if col.insert != nil {
 			c.addWrite("POST ", level, path, col.query["POST "], col.insert)
+		}
+		if col.remove != nil {
 			c.addWrite("DELETE /{name}", level, path, col.query["DELETE "], col.remove)
 		}
 		for method, mutate := range col.methods {

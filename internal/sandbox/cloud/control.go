@@ -22,6 +22,7 @@ func (c *Cloud) routeControl() {
 	add("POST", "repairTime", command(c.setRepairTime))
 	add("POST", "repairs:finish", c.finishRepairs)
 	add("POST", "sharedVPCs", command(c.shareVPC))
+	add("POST", "access", command(c.setAccess))
 	add("POST", "accounts", command(c.addAccount))
 	add("POST", "loginUsers", command(c.addLoginUser))
 	add("POST", "secrets", command(c.addSecret))

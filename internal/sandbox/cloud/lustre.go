@@ -34,18 +34,6 @@ var filesystemPattern = regexp.MustCompile(`^[A-Za-z0-9]{1,8}$`)
 
 const lustreUpdating = lustrepb.Instance_UPDATING //nolint:staticcheck // Google names no state in its place.
 
-type lustreState struct {
-	// lustres is keyed by lustrePrefix and the instance's full name.
-	lustres *table[resource]
-	// connections is keyed by connectionKey.
-	connections *table[connection]
-}
-
-func (c *Cloud) makeLustreTables() {
-	c.lustres = newTable(&c.state, "lustres", func(key string, r *resource, sign int) { c.ledger.enter(key, r.Claims, sign) })
-	c.connections = newTable(&c.state, "connections", func(key string, n *connection, sign int) { c.ledger.enter(key, n.claims(), sign) })
-}
-
 func (c *Cloud) routeLustre() {
 	const base = " /" + lustreService + "/v1/projects/{project}/locations/{location}/"
 	add := func(method, path string, handle func(*call) (any, error), query ...string) {
@@ -66,7 +54,6 @@ func (c *Cloud) routeLustre() {
 	add(http.MethodGet, "operations/{name}", func(q *call) (any, error) {
 		return c.findFileOperation(lustrePrefix + q.fileName(operations, q.PathValue("name")))
 	})
-	c.routeConnections()
 }
 
 // onceByRequestID answers a repeated write with the operation of the first.

@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"cmp"
+	"encoding/binary"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -81,11 +82,11 @@ func (c *Cloud) reserveRange(r ref, a *computepb.Address) (func(*pending) *apiEr
 // firstFree returns the lowest part of a range that is clear of those taken, or
 // an invalid one.
 func firstFree(within netip.Prefix, bits int, taken []netip.Prefix) netip.Prefix {
-	start := within.Addr().As4()
-	first := uint32(start[0])<<24 | uint32(start[1])<<16 | uint32(start[2])<<8 | uint32(start[3])
+	first := binary.BigEndian.Uint32(within.Addr().AsSlice())
 	for i := uint32(0); bits >= within.Bits() && i < 1<<(bits-within.Bits()); i++ {
-		n := first + i<<(32-bits)
-		part := netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(n >> 24), byte(n >> 16), byte(n >> 8), byte(n)}), bits)
+		var start [4]byte
+		binary.BigEndian.PutUint32(start[:], first+i<<(32-bits))
+		part := netip.PrefixFrom(netip.AddrFrom4(start), bits)
 		if !slices.ContainsFunc(taken, part.Overlaps) {
 			return part
 		}

@@ -18,26 +18,17 @@ const (
 	managerService = "cloudresourcemanager"
 )
 
-type projectState struct {
-	// lacking is keyed by project.
-	lacking *table[control.Access]
-}
-
-func (c *Cloud) makeProjectTables() {
-	c.lacking = newTable[control.Access](&c.state, "access", nil)
-}
-
 func (c *Cloud) routeProject() {
-	c.addWrite("POST ", regional, commitments, nil, c.insertCommitment)
 	c.add(route{service: usageService, pattern: "GET /v1/projects/{project}/services:batchGet", query: []string{"names"}, handle: c.getServices})
 	c.add(route{service: managerService, pattern: "POST /v3/projects/{call}", handle: c.testPermissions})
-	c.add(route{service: controlService, pattern: "POST /sandbox/v1/access", handle: command(func(a control.Access) error {
-		if err := checkProject(a.Project); err != nil {
-			return err
-		}
-		c.lacking.put(a.Project, &a)
-		return nil
-	})})
+}
+
+func (c *Cloud) setAccess(a control.Access) error {
+	if err := checkProject(a.Project); err != nil {
+		return err
+	}
+	c.lacking.put(a.Project, &a)
+	return nil
 }
 
 func (c *Cloud) lacks(project string) control.Access {

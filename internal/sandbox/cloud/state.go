@@ -25,8 +25,6 @@ const (
 // state is everything that survives a restart.
 type state struct {
 	tables []savable
-	lustreState
-	projectState
 	// compute has a table for each stored Compute collection, keyed by ref.key.
 	compute        map[string]*table[resource]
 	buckets        *table[bucket]
@@ -43,15 +41,21 @@ type state struct {
 	logins *table[control.LoginUser]
 	// secrets is keyed by project and name.
 	secrets *table[secret]
+	// lustres is keyed by lustrePrefix and the instance's full name.
+	lustres *table[resource]
+	// connections is keyed by connectionKey.
+	connections *table[connection]
+	// lacking is keyed by project.
+	lacking *table[control.Access]
 }
 
 func (c *Cloud) makeTables() {
 	s := &c.state
 	s.compute = map[string]*table[resource]{operations: newTable(s, operations, c.indexOperation)}
-	for _, name := range []string{networks, subnetworks, routers, firewalls, addresses, disks, instances, reservations, images, commitments} {
-		s.compute[name] = newTable(s, name, c.indexResource)
-	}
-	for _, name := range []string{resourcePolicies, instanceTemplates, groups, resizeRequests} {
+	for _, name := range []string{
+		networks, subnetworks, routers, firewalls, addresses, disks, instances, reservations, images, commitments,
+		resourcePolicies, instanceTemplates, groups, resizeRequests,
+	} {
 		s.compute[name] = newTable(s, name, c.indexResource)
 	}
 	s.hosts = newTable[string](s, "hosts", nil)
@@ -64,8 +68,9 @@ func (c *Cloud) makeTables() {
 	s.fileOperations = newTable(s, "fileOperations", c.indexFileOperation)
 	s.machineTypes = newTable[control.MachineType](s, "machineTypes", nil)
 	s.limits = newTable[int64](s, "limits", nil)
-	c.makeLustreTables()
-	c.makeProjectTables()
+	s.lustres = newTable(s, "lustres", func(key string, r *resource, sign int) { c.ledger.enter(key, r.Claims, sign) })
+	s.connections = newTable(s, "connections", func(key string, n *connection, sign int) { c.ledger.enter(key, n.claims(), sign) })
+	s.lacking = newTable[control.Access](s, "access", nil)
 }
 
 func (c *Cloud) load() (err error) {

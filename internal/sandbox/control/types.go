@@ -71,7 +71,7 @@ type Image struct {
 	Family string `json:"family"`
 	// Arch is "amd64" or "arm64". The default is the family's, or else "amd64".
 	Arch string `json:"arch"`
-	// Broken is BrokenGPU, BrokenBoot, or empty for an image that works.
+	// Broken is BrokenGPU, BrokenBoot, BrokenBuild, or empty for an image that works.
 	Broken string `json:"broken,omitempty"`
 }
 
@@ -81,6 +81,8 @@ const (
 	BrokenGPU = "gpu"
 	// BrokenBoot leaves machines RUNNING with nothing running on them.
 	BrokenBoot = "boot"
+	// BrokenBuild fails a hollow machine that builds another image from it.
+	BrokenBuild = "build"
 )
 
 // A Preemption takes a Spot machine back.
@@ -136,8 +138,7 @@ type Count struct {
 	Writes int `json:"writes"`
 }
 
-// Counts holds a Count for each service that was called: "compute", "storage",
-// "iam", "file" or "cloudquotas".
+// Counts holds a Count for each service that was called, such as "compute".
 type Counts map[string]Count
 
 // Total adds up all services.
