@@ -14,6 +14,7 @@ import (
 	"path"
 
 	"github.com/muster-hpc/muster/internal/sandbox/control"
+	"github.com/muster-hpc/muster/schema"
 )
 
 // Network is the name of the machines' network, and of its subnet.
@@ -75,7 +76,7 @@ func (s Site) ensure(ctx context.Context, collection, name string, fields object
 	return nil
 }
 
-func (s Site) region() string { return "regions/" + s.Zone[:max(len(s.Zone)-2, 0)] }
+func (s Site) region() string { return "regions/" + schema.GCP{Zone: s.Zone}.Region() }
 
 // prepare makes the network.
 func (s Site) prepare(ctx context.Context) error {
