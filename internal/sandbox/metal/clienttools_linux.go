@@ -25,7 +25,7 @@ func clientCommand(kind string) func([]string) error {
 }
 
 func mountFromCloud(m cloudMount, target string, words []string) error {
-	var grant nfsGrant
+	var grant mountGrant
 	tree, err := askRunner("mount-cloud", m, &grant)
 	if err == nil {
 		err = attach(tree[0], target, grant.limit(words))
@@ -38,7 +38,7 @@ func mountFromCloud(m cloudMount, target string, words []string) error {
 
 func (r *Runner) mountFromCloud(h *host, m cloudMount) (any, []*os.File, error) {
 	var dir string
-	var grant nfsGrant
+	var grant mountGrant
 	var err error
 	switch nid, filesystem, _ := strings.Cut(m.Source, "@tcp:/"); {
 	case h.spec.Volumes == nil:

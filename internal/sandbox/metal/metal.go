@@ -8,8 +8,8 @@
 // nothing outlives the server, however that dies.
 //
 // Inside a machine, the same binary stands in for the few programs that need
-// hardware: mount, blkid, mkfs.ext4, resize2fs, exportfs, reboot, nvidia-smi, dcgmi,
-// nccl-tests and NVIDIA's device plugin.
+// hardware: mount, blkid, mkfs.ext4, resize2fs, mdadm, exportfs, reboot,
+// nvidia-smi, dcgmi, nccl-tests and NVIDIA's device plugin.
 //
 // Machines are kept from each other and from accidents. They are no defence
 // against a hostile startup script.

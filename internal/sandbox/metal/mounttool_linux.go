@@ -54,7 +54,7 @@ func mountCommand(args []string) error {
 	if _, err := os.Stat(target); err != nil {
 		return exit(mountFailure, "mount: %s: mount point does not exist.", target)
 	}
-	var grant nfsGrant
+	var grant mountGrant
 	tree, err := askRunner("mount-disk", device, &grant)
 	if err == nil {
 		err = attach(tree[0], target, grant.limit(words))
@@ -97,7 +97,7 @@ func mountNFS(source, target string, words []string) error {
 		return exit(mountFailure, "mount.nfs: Failed to resolve server %s: Name or service not known", server)
 	}
 	address, err := netip.ParseAddr(addresses[0])
-	var grant nfsGrant
+	var grant mountGrant
 	var tree []*os.File
 	if err == nil {
 		tree, err = askRunner("mount-nfs", nfsMount{address, path.Clean("/" + export)}, &grant)

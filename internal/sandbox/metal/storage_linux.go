@@ -50,11 +50,11 @@ type nfsMount struct {
 	Path    string
 }
 
-// An nfsGrant comes with the tree to attach.
-type nfsGrant struct{ ReadOnly bool }
+// A mountGrant comes with the tree to attach.
+type mountGrant struct{ ReadOnly bool }
 
 // limit returns a mount's options, less what the grant forbids.
-func (g nfsGrant) limit(words []string) []string {
+func (g mountGrant) limit(words []string) []string {
 	if g.ReadOnly {
 		return append(words, "ro")
 	}
@@ -91,7 +91,7 @@ func (r *Runner) serveStorage(h *host, l net.Listener) {
 				return nil, nil, err
 			}
 			tree, err := r.lendTree(h, dir, filesDir)
-			return nfsGrant{readOnly}, tree, err
+			return mountGrant{readOnly}, tree, err
 		}),
 		"mount-cloud": handle(func(m cloudMount, _ []*os.File) (any, []*os.File, error) { return r.mountFromCloud(h, m) }),
 		"reboot": action(func(any) error {
@@ -211,7 +211,7 @@ func (r *Runner) mountNFS(client *host, m nfsMount) (any, []*os.File, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("mounting %s:%s failed, reason given by server: %w", m.Address, m.Path, err)
 	}
-	return nfsGrant{ReadOnly: !slices.Contains(e.Options, "rw")}, tree, nil
+	return mountGrant{ReadOnly: !slices.Contains(e.Options, "rw")}, tree, nil
 }
 
 func (r *Runner) mountFilestore(client *host, m nfsMount) (any, []*os.File, error) {
@@ -219,15 +219,12 @@ func (r *Runner) mountFilestore(client *host, m nfsMount) (any, []*os.File, erro
 	if client.spec.Share != nil {
 		dir, err = client.spec.Share(m.Address, m.Path)
 	}
+	var tree []*os.File
 	if err == nil {
-		dir, err = filepath.Abs(dir)
-	}
-	if err == nil {
-		err = r.loans.take(client, dir)
+		tree, err = r.lendTree(client, dir, ".")
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("mounting %s:%s failed: %w", m.Address, m.Path, err)
 	}
-	tree, err := r.rack.call(context.Background(), "clone", dir, nil)
-	return nfsGrant{}, tree, err
+	return mountGrant{}, tree, nil
 }
