@@ -30,10 +30,11 @@ type Provider interface {
 	// A Delete removes Actual, and so does a Replace, whose second half comes as
 	// a Create in a later pass. What is already gone is no error, and a machine
 	// that has taken Actual's name is left alone. A volume whose
-	// "deletionProtection" field is not "false" is refused. An Update that has a
-	// Token resets the machine, or applies its Remedy. An Update of a volume that has no Desired turns
-	// its protection off. For a change with no Desired, only the cluster's name
-	// and fleet count.
+	// "deletionProtection" field is not "false" is refused.
+	//
+	// An Update that has a Token resets the machine, or applies its Remedy. One of
+	// a volume that has no Desired turns its protection off. For a change with no
+	// Desired, only the cluster's name and fleet count.
 	Start(ctx context.Context, cluster schema.Cluster, changes []plan.Change) []Result
 
 	// Poll says how an operation that Start returned is going. One that cannot

@@ -3,29 +3,29 @@ package load
 import (
 	"strings"
 
-	"github.com/muster-hpc/muster/providers"
+	"github.com/muster-hpc/muster/internal/capabilities"
 	"github.com/muster-hpc/muster/schema"
 )
 
 // needs lists the fields that ask for each capability. A star stands for any pool.
-var needs = map[providers.Capability][]string{
-	providers.MakeMachines: {
+var needs = map[capabilities.Capability][]string{
+	capabilities.MakeMachines: {
 		"head", "login", "pools.*.machineType", "pools.*.size", "pools.*.bootDisk", "pools.*.minCpuPlatform", "pools.*.soleTenant", "pools.*.confidential",
 	},
-	providers.Autoscaling:    {"pools.*.maxSize", "pools.*.idleTimeout"},
-	providers.CapacityModels: {"pools.*.capacity", "pools.*.commitment"},
-	providers.BuildImages:    {"recipes", "slurm.version", "pools.*.image", "pools.*.gpuDriver"},
-	providers.AdoptInstances: {"pools.*.adopt"},
-	providers.ExistingHosts:  {"pools.*.hosts"},
-	providers.SetupScripts:   {"pools.*.setup"},
-	providers.Networks:       {"firewall", "ssh", "pools.*.subnet"},
+	capabilities.Autoscaling:    {"pools.*.maxSize", "pools.*.idleTimeout"},
+	capabilities.CapacityModels: {"pools.*.capacity", "pools.*.commitment"},
+	capabilities.BuildImages:    {"recipes", "slurm.version", "pools.*.image", "pools.*.gpuDriver"},
+	capabilities.AdoptInstances: {"pools.*.adopt"},
+	capabilities.ExistingHosts:  {"pools.*.hosts"},
+	capabilities.SetupScripts:   {"pools.*.setup"},
+	capabilities.Networks:       {"firewall", "ssh", "pools.*.subnet"},
 }
 
 // asks returns the capability that each of the config's fields asks for.
-func (d *draft) asks() map[string]providers.Capability {
-	asks := map[string]providers.Capability{"scheduler": providers.RunSlurm}
+func (d *draft) asks() map[string]capabilities.Capability {
+	asks := map[string]capabilities.Capability{"scheduler": capabilities.RunSlurm}
 	if d.onKubernetes() {
-		asks["scheduler"] = providers.RunKubernetes
+		asks["scheduler"] = capabilities.RunKubernetes
 	}
 	for capability, patterns := range needs {
 		for _, path := range d.writtenAt(patterns...) {
@@ -33,24 +33,24 @@ func (d *draft) asks() map[string]providers.Capability {
 		}
 	}
 	for name, v := range d.Volumes {
-		if asks["volumes."+name] = providers.CloudVolumes; v.Kind == schema.VolumeNFS || v.Source != "" {
-			asks["volumes."+name] = providers.NetworkMounts
+		if asks["volumes."+name] = capabilities.CloudVolumes; v.Kind == schema.VolumeNFS || v.Source != "" {
+			asks["volumes."+name] = capabilities.NetworkMounts
 		}
 	}
 	for name, n := range d.Nodes {
 		if n.Lost {
-			asks["nodes."+name+".lost"] = providers.ExistingHosts
+			asks["nodes."+name+".lost"] = capabilities.ExistingHosts
 		}
 	}
 	if d.Kubernetes != nil && strings.HasPrefix(d.Kubernetes.Kubeconfig, "projects/") {
-		asks["kubernetes.kubeconfig"] = providers.SecretManager
+		asks["kubernetes.kubeconfig"] = capabilities.SecretManager
 	}
 	return asks
 }
 
 // checkCapabilities refuses what the cluster's provider has not declared.
 func (d *draft) checkCapabilities() {
-	declared := providers.CapabilitiesOf(d.Cluster)
+	declared := capabilities.Of(d.Cluster)
 	for path, capability := range d.asks() {
 		if !declared.Can(capability) && !d.partial {
 			d.refuse(path, "the %s provider cannot %s", declared.Provider, capability)

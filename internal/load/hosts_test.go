@@ -10,24 +10,24 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/muster-hpc/muster/providers"
+	"github.com/muster-hpc/muster/internal/capabilities"
 	"github.com/muster-hpc/muster/schema"
 )
 
 func capabilityMatrix() string {
-	all := []providers.Capabilities{providers.GCPCapabilities(), providers.HostsCapabilities()}
+	all := []capabilities.Declaration{capabilities.GCP(), capabilities.Hosts()}
 	text, rule := "\n| Can |", "\n| --- |"
-	var capabilities []providers.Capability
+	var rows []capabilities.Capability
 	for _, declared := range all {
 		text, rule = text+" `"+declared.Provider+"` |", rule+" --- |"
 		for _, c := range declared.Has {
-			if !slices.Contains(capabilities, c) {
-				capabilities = append(capabilities, c)
+			if !slices.Contains(rows, c) {
+				rows = append(rows, c)
 			}
 		}
 	}
 	text += " Fields that ask for it |" + rule + " --- |\n"
-	for _, c := range capabilities {
+	for _, c := range rows {
 		text += "| " + string(c) + " |"
 		for _, declared := range all {
 			text += map[bool]string{true: " yes |", false: " no |"}[declared.Can(c)]
@@ -38,9 +38,9 @@ func capabilityMatrix() string {
 }
 
 // byValue has the fields that ask for a capability with some values only.
-var byValue = map[providers.Capability][]string{
-	providers.RunSlurm: {"scheduler"}, providers.RunKubernetes: {"scheduler"}, providers.SecretManager: {"kubernetes.kubeconfig"},
-	providers.CloudVolumes: {"volumes.*.kind"}, providers.NetworkMounts: {"volumes.*.source"}, providers.ExistingHosts: {"nodes.*.lost"},
+var byValue = map[capabilities.Capability][]string{
+	capabilities.RunSlurm: {"scheduler"}, capabilities.RunKubernetes: {"scheduler"}, capabilities.SecretManager: {"kubernetes.kubeconfig"},
+	capabilities.CloudVolumes: {"volumes.*.kind"}, capabilities.NetworkMounts: {"volumes.*.source"}, capabilities.ExistingHosts: {"nodes.*.lost"},
 }
 
 // loadLab returns a cluster and its findings, a line each.

@@ -1,4 +1,6 @@
-package providers
+// Package capabilities declares what each provider can do. It is apart from the
+// providers, so that checking a config links no cloud's SDK.
+package capabilities
 
 import (
 	"slices"
@@ -27,36 +29,35 @@ const (
 	SecretManager  Capability = "read Secret Manager"
 )
 
-// Capabilities declares what a provider can do.
-type Capabilities struct {
+// A Declaration says what a provider can do.
+type Declaration struct {
 	// Provider is the name of the config's field that chooses it.
 	Provider string
 	Has      []Capability
 }
 
 // Can reports whether the provider has a capability.
-func (c Capabilities) Can(want Capability) bool { return slices.Contains(c.Has, want) }
+func (d Declaration) Can(want Capability) bool { return slices.Contains(d.Has, want) }
 
-// GCPCapabilities is Google Cloud's declaration. The declarations are here, and
-// not with their providers, so that checking a config links no cloud's SDK.
-func GCPCapabilities() Capabilities {
-	return Capabilities{Provider: schema.ProviderGCP, Has: []Capability{
+// GCP is Google Cloud's declaration.
+func GCP() Declaration {
+	return Declaration{Provider: schema.ProviderGCP, Has: []Capability{
 		RunSlurm, RunKubernetes, MakeMachines, Autoscaling, CapacityModels, BuildImages, AdoptInstances,
 		Networks, CloudVolumes, NetworkMounts, SecretManager,
 	}}
 }
 
-// HostsCapabilities is the declaration of the provider of existing hosts.
-func HostsCapabilities() Capabilities {
-	return Capabilities{Provider: schema.ProviderHosts, Has: []Capability{
+// Hosts is the declaration of the provider of existing hosts.
+func Hosts() Declaration {
+	return Declaration{Provider: schema.ProviderHosts, Has: []Capability{
 		RunSlurm, RunKubernetes, ExistingHosts, SetupScripts, NetworkMounts,
 	}}
 }
 
-// CapabilitiesOf returns the declaration of the provider that holds a cluster.
-func CapabilitiesOf(c schema.Cluster) Capabilities {
+// Of returns the declaration of the provider that holds a cluster.
+func Of(c schema.Cluster) Declaration {
 	if c.Provider() == schema.ProviderHosts {
-		return HostsCapabilities()
+		return Hosts()
 	}
-	return GCPCapabilities()
+	return GCP()
 }
