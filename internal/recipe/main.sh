@@ -9,7 +9,7 @@ read_secrets() {
 		! declare -p "$i" &>/dev/null || die "a secret cannot be called $i, which the build itself uses; rename it"
 	done
 	if [[ -n ${MUSTER_SANDBOX:-} ]]; then
-		say "secrets are not read: the sandbox has no Secret Manager"
+		say "secrets are not read in the sandbox"
 		return
 	fi
 	field() { python3 -c 'import json, sys; print(json.load(sys.stdin)[sys.argv[1]])' "$1"; }
