@@ -105,7 +105,7 @@ The cluster took $took seconds. It is still up, and follows the demo's repo, so 
   muster plan && git commit -am Grow       # the loop applies each commit
   git branch --list 'muster/*'            # the console's edits, for you to merge
 
-To stop it and remove everything: make clean
+To stop it and remove everything: make -C $(printf %q "$root") clean
 
 $console
 END
