@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/load"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -135,7 +136,7 @@ func (im *Import) warnOfCollisions() {
 			same = append(same, "the network "+name)
 		}
 	}
-	if len(same) > 0 && im.Name != "" {
+	if len(same) > 0 && load.CheckClusterName(im.Name) == "" {
 		im.find(plan.Warn, im.vars["deployment_name"].placeIfSet(),
 			"both Toolkit and muster would have %s, so muster plan refuses the cluster while Toolkit's is there; to run side by side, choose another name with --name",
 			strings.Join(same, " and "))

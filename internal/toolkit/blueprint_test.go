@@ -63,6 +63,8 @@ func TestABlueprintsMistakesAreNamed(t *testing.T) {
 		"only Terraform can work out": {"$(vars.a4h_cluster_size)", "$(vars.a4h_cluster_size * 2)"},
 		"is in another zone":          {"enable_shielded_vm: true", "zone: us-central1-c"},
 		"this is not a blueprint":     {"deployment_groups", "groups"},
+		"is indented with a tab":      {"\n  ", "\n\t"},
+		"has a non-breaking space":    {"blueprint_name: ", "blueprint_name:\u00a0"},
 		"only Slurm clusters":         {"v6-nodeset", "v5-node-group"},
 	} {
 		contains(t, read(deployment, strings.NewReplacer(pairs...).Replace(blueprint)).Findings, want)

@@ -158,6 +158,12 @@ func TestEveryMistakeIsNamedWithItsLine(t *testing.T) {
 	}
 }
 
+func TestARefusedNameCollidesWithNothing(t *testing.T) {
+	if findings := read(edited("atlas", "Atlas One")).Findings; len(findings) != 1 || findings[0].Severity != plan.Deny {
+		t.Errorf("got %v, want the name's denial alone", findings)
+	}
+}
+
 func TestTheLoadersDenialsPointAtTheDeployment(t *testing.T) {
 	im := read(edited("b200", "Not A Name"))
 	_, denials := loaded(t, im, "")

@@ -132,6 +132,10 @@ func (im *Import) parse(f File, flat bool) value {
 			line, _ := strconv.Atoi(m[1])
 			top.line, cause = max(line, 1), m[2]
 		}
+		if line, problem := oddSpace(text, top.line); problem != "" {
+			im.deny(place{f.Name, line}, "this is not YAML: %s; write plain spaces, here and on the other lines", problem)
+			break
+		}
 		im.deny(top, "this is not YAML: %s; look at this line and the next, and put a value that has punctuation in quotes", quotedName.ReplaceAllString(cause, "anchor"))
 	case len(documents) == 0:
 		im.deny(top, "the file is empty; give a deployment file, which has deployment_name and project_id under vars")
@@ -146,6 +150,21 @@ func (im *Import) parse(f File, flat bool) value {
 		return value{node: documents[0], file: f.Name}
 	}
 	return value{}
+}
+
+// oddSpace looks on and beside the line of an error for a space that an editor
+// shows as any other, and that the library's message does not name.
+func oddSpace(text string, near int) (line int, problem string) {
+	lines := strings.Split(text, "\n")
+	for line := max(near-1, 1); line <= min(near+1, len(lines)); line++ {
+		switch written := lines[line-1]; {
+		case strings.HasPrefix(written, "\t"):
+			return line, "this line is indented with a tab"
+		case strings.ContainsAny(written, "\u00a0\u202f"):
+			return line, "this line has a non-breaking space, as text from a web page may"
+		}
+	}
+	return 0, ""
 }
 
 // room returns how many nodes are left once a node has been written out.
