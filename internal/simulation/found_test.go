@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -50,6 +51,17 @@ func TestAClusterDoesNotMoveOutOfAZoneThatCannotBeReached(t *testing.T) {
 		w.inject(control.Fault{Path: "/aggregated/", UnreachableZone: zone})
 		w.edit("lab", func(d *design) { d.flaw = moved })
 		w.passes(w.tip(), 3)
+	}).demandSafety(t)
+}
+
+func TestOneFailedCallDoesNotUndoANewHead(t *testing.T) {
+	simulate(t, 0, func(w *world) {
+		w.bringUp(newDesign(1))
+		w.inject(control.Fault{Method: http.MethodPost, Path: "/instances", OperationError: "INTERNAL_ERROR", Times: 1})
+		w.edit("lab", func(d *design) { d.headDisk = 60 })
+		w.loop(0, nil, steadily)
+		w.run(10 * time.Minute)
+		w.audit()
 	}).demandSafety(t)
 }
 

@@ -19,6 +19,14 @@ func (w *world) lendHand(p plan.Plan) {
 			case strings.Contains(change.Waiting, "run muster node replace"):
 				force := strings.HasSuffix(change.Waiting, "--force")
 				w.request(0, c.Name, plan.Request{Verb: plan.VerbReplace, Nodes: []string{change.Name}, Force: force}, 0)
+			case strings.HasPrefix(change.Waiting, "the earlier machine was brought back") && m != nil:
+				w.edit(c.Name, func(d *design) {
+					if m.name == c.Name+"-head" {
+						d.headDisk = m.disk
+					} else {
+						d.loginDisk = m.disk
+					}
+				})
 			case change.Kind == plan.Node && w.cordoned(c.Name, change.Name):
 				// muster mends no node that a person has in hand.
 				w.request(0, c.Name, plan.Request{Verb: plan.VerbUncordon, Nodes: []string{change.Name}}, 0)

@@ -99,9 +99,7 @@ func (p *planner) follow(g *group, m *machine, outage Outage, attempt *plan.Reso
 	if outage.Shape != g.shape && p.mode < repairing {
 		outage.Shape, outage.Since, outage.Canary, outage.Error = g.shape, p.Now, false, ""
 	} else if m.actual == nil {
-		c := subject(attempt)
-		c.Action = plan.Create
-		outage.Error = cmp.Or(outage.Error, p.Attempts[Key(c)].Error)
+		outage.Error = cmp.Or(outage.Error, p.attemptToMake(attempt).Error)
 	}
 	if m.actual != nil {
 		outage.Error = ""

@@ -107,6 +107,12 @@ func (p *planner) pace(c *plan.Change) {
 	}
 }
 
+func (p *planner) attemptToMake(desired *plan.Resource) store.Attempt {
+	c := subject(desired)
+	c.Action = plan.Create
+	return p.Attempts[Key(c)]
+}
+
 // underWay keeps the reason for the last failure in sight during a retry.
 func (p *planner) underWay(c *plan.Change, doing string) {
 	if failure := p.Attempts[Key(*c)].Error; failure != "" {

@@ -11,9 +11,13 @@ import (
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
-// servicePatience is how long a new head or login node has to come up before
-// its last proven shape is brought back.
-const servicePatience = 15 * time.Minute
+// A new head or login node has servicePatience to come up, and the cloud has
+// serviceTries to grant it, before its last proven shape is brought back. One
+// failure says little about a shape: it may be only a reply that was lost.
+const (
+	servicePatience = 15 * time.Minute
+	serviceTries    = 3
+)
 
 // planService plans the head or the login node. There is one of each and it has
 // a fixed address, so a replacement cannot be tried beside it. One that fails is
@@ -82,8 +86,8 @@ func (p *planner) watchSuccessor(g *group, m *machine, proven bool) {
 	if proven || !recorded || shape.Failed == g.shape || p.mode >= repairing {
 		return
 	}
-	switch {
-	case m.actual == nil && outage.Error != "":
+	switch attempt := p.attemptToMake(m.desired); {
+	case m.actual == nil && outage.Error != "" && (attempt.Refused || attempt.Failures >= serviceTries || p.Now.Sub(outage.Since) >= servicePatience):
 		shape.Failure = "the cloud did not grant the new one: " + outage.Error
 	case m.fresh() && m.node.Broken:
 		shape.Failure = "the new one failed: " + m.node.Problem
