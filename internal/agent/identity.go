@@ -17,6 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/guest"
 	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/agent/node"
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -123,7 +124,7 @@ func readMetadata(ctx context.Context) (machine, error) {
 // awaitRelease returns once an adopted instance's metadata no longer names a
 // cluster, or the context ends. Metadata that cannot be read releases nothing.
 func awaitRelease(ctx context.Context) error {
-	for ; ctx.Err() == nil; host.Sleep(ctx, 2*time.Second) {
+	for ; ctx.Err() == nil; routine.Sleep(ctx, 2*time.Second) {
 		if cluster, err := attribute(ctx, wire.MetaCluster); err == nil && cluster == "" {
 			return errReleased
 		}

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
 )
@@ -73,14 +74,9 @@ type served struct {
 func Run(ctx context.Context, config Config) {
 	s := &server{Config: config, open: map[string]*served{}}
 	defer s.group.Wait()
-	var logged string
-	for ; ctx.Err() == nil; sleep(ctx, s.Interval) {
-		if err := s.pass(ctx); err == nil {
-			logged = ""
-		} else if ctx.Err() == nil && err.Error() != logged {
-			logged = err.Error()
-			s.Log.Warn("answer queries", "error", err)
-		}
+	var failed routine.Complaint
+	for ; ctx.Err() == nil; routine.Sleep(ctx, s.Interval) {
+		failed.Note(ctx, s.Log, "answer queries", s.pass(ctx))
 	}
 }
 
@@ -187,11 +183,4 @@ func (s *server) remove(ctx context.Context, key string) error {
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	return s.Mailbox.Delete(ctx, key, object.Version)
-}
-
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
-	}
 }

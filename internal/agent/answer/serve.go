@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
 )
@@ -28,7 +29,7 @@ func (s *server) serve(ctx context.Context, q wire.Query) {
 		// earlier head, or a write whose reply was lost, may have left.
 		known bool
 	)
-	for ; ctx.Err() == nil; sleep(ctx, s.Interval) {
+	for ; ctx.Err() == nil; routine.Sleep(ctx, s.Interval) {
 		if !known {
 			object, err := s.peek(ctx, key)
 			if err != nil && !errors.Is(err, objects.ErrNotFound) {

@@ -22,6 +22,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -127,14 +128,9 @@ func (r *Runner) Result(id string) (wire.CheckResult, error) {
 
 // Run works on the checks until the context ends.
 func (r *Runner) Run(ctx context.Context) {
-	var logged string
-	for ; ctx.Err() == nil; host.Sleep(ctx, time.Second) {
-		if err := r.pass(ctx, time.Now()); err == nil {
-			logged = ""
-		} else if ctx.Err() == nil && err.Error() != logged {
-			logged = err.Error()
-			r.log.Warn("run checks", "error", err)
-		}
+	var failed routine.Complaint
+	for ; ctx.Err() == nil; routine.Sleep(ctx, time.Second) {
+		failed.Note(ctx, r.log, "run checks", r.pass(ctx, time.Now()))
 	}
 }
 

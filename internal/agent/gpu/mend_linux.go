@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -34,7 +35,7 @@ var listedGPU = regexp.MustCompile(`(?m)^GPU (\d{1,4}): .*\(UUID: (\S+)\)`)
 
 func (m *Monitor) diagnose(ctx context.Context, p *poller) error {
 	if m.sample(ctx, p) == secondLook {
-		host.Sleep(ctx, secondLook)
+		routine.Sleep(ctx, secondLook)
 		m.sample(ctx, p)
 	}
 	var result sample

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -32,8 +33,9 @@ type Monitor struct {
 	// idle holds the poller while nobody uses it. A source can hang, so it is not under mu.
 	idle chan *poller
 	// wanted is closed once there are GPUs to watch, and again asks for a sample.
-	wanted, again chan struct{}
-	start         sync.Once
+	wanted chan struct{}
+	again  routine.Signal
+	start  sync.Once
 
 	mu       sync.Mutex
 	judge    judge
@@ -51,7 +53,7 @@ func NewMonitor(config Config) *Monitor {
 	if config.Log == nil {
 		config.Log = slog.New(slog.DiscardHandler)
 	}
-	m := &Monitor{config: config, idle: make(chan *poller, 1), wanted: make(chan struct{}), again: make(chan struct{}, 1)}
+	m := &Monitor{config: config, idle: make(chan *poller, 1), wanted: make(chan struct{}), again: routine.NewSignal()}
 	m.idle <- newPoller(config.Sources, config.Log)
 	if config.State != "" {
 		kept, err := host.Load[memory](config.State)
@@ -69,10 +71,7 @@ func NewMonitor(config Config) *Monitor {
 func (m *Monitor) Configure(health wire.Health, gpus int) {
 	m.update(false, func(j *judge) {
 		if m.exporter != health.Exporter || j.wanted != gpus {
-			select {
-			case m.again <- struct{}{}:
-			default:
-			}
+			m.again.Raise()
 		}
 		m.exporter = health.Exporter
 		j.configure(health.Xids, gpus)
@@ -100,7 +99,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	}()
 	// A source that hangs says nothing, so its age is looked at from here.
 	for ctx.Err() == nil {
-		host.Sleep(ctx, staleAfter/3)
+		routine.Sleep(ctx, staleAfter/3)
 		m.update(true, func(*judge) {})
 	}
 	listening.Wait()
@@ -117,7 +116,7 @@ func (m *Monitor) listen(ctx context.Context) {
 			return
 		}
 		m.update(false, func(*judge) { m.deaf = "the kernel's log cannot be read: " + plain(err.Error()) })
-		host.Sleep(ctx, pollEvery)
+		routine.Sleep(ctx, pollEvery)
 	}
 }
 
@@ -149,11 +148,7 @@ func (m *Monitor) watch(ctx context.Context) {
 			pause = m.sample(ctx, p)
 			return nil
 		})
-		select {
-		case <-ctx.Done():
-		case <-m.again:
-		case <-time.After(pause):
-		}
+		m.again.Wait(ctx, pause)
 	}
 	p := <-m.idle
 	p.stopDCGM()

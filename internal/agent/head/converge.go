@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -31,14 +32,14 @@ func (l *loop) converge(ctx context.Context) {
 		defer guarding.Wait()
 		guarding.Go(func() { l.guard(ctx, guard, agents) })
 	}
-	var failed complaint
+	var failed routine.Complaint
 	for ctx.Err() == nil {
 		l.mu.Lock()
 		orders, next := l.orders, outcome{done: l.last.done}
 		worked, reported := l.last.view.Worked, l.reported
 		l.mu.Unlock()
 		if orders == nil {
-			wait(ctx, l.Resync, l.act)
+			l.act.Wait(ctx, l.Resync)
 			continue
 		}
 
@@ -52,7 +53,7 @@ func (l *loop) converge(ctx context.Context) {
 		}
 		next.tried = orders.Generation
 		err := scheduler.Converge(ctx, orders, statuses)
-		failed.note(ctx, l.Log, "converge the scheduler", err)
+		failed.Note(ctx, l.Log, "converge the scheduler", err)
 		if err != nil {
 			next.problem = &wire.Problem{Generation: orders.Generation, Message: err.Error(), Rejected: errors.Is(err, ErrRejected)}
 		} else if statuses[l.Name].Generation == orders.Generation {
@@ -68,11 +69,11 @@ func (l *loop) converge(ctx context.Context) {
 		next.at = time.Now()
 		l.update(func() { l.last = next })
 
-		wait(ctx, l.rest(time.Since(began), orders), nil)
+		routine.Sleep(ctx, l.rest(time.Since(began), orders))
 		if next.view.Settling {
-			wait(ctx, settlePause, l.act)
+			l.act.Wait(ctx, settlePause)
 		} else {
-			wait(ctx, l.Resync, l.act)
+			l.act.Wait(ctx, l.Resync)
 		}
 	}
 }
@@ -100,7 +101,7 @@ func withoutWorkers(statuses map[string]Status, orders *wire.Orders) map[string]
 
 // open returns nil only when the context has ended.
 func (l *loop) open(ctx context.Context) (Scheduler, Agents) {
-	var failed complaint
+	var failed routine.Complaint
 	for ctx.Err() == nil {
 		scheduler, agents, err := l.Open(ctx)
 		if err == nil {
@@ -112,9 +113,9 @@ func (l *loop) open(ctx context.Context) (Scheduler, Agents) {
 			})
 			return scheduler, agents
 		}
-		failed.note(ctx, l.Log, "open the head's state", err)
+		failed.Note(ctx, l.Log, "open the head's state", err)
 		l.update(func() { l.closed, l.outdated = err.Error(), errors.Is(err, wire.ErrNewer) })
-		wait(ctx, l.Interval, nil)
+		routine.Sleep(ctx, l.Interval)
 	}
 	return nil, nil
 }

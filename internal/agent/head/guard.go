@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -34,7 +35,7 @@ func ClosingFault(orders *wire.Orders, member wire.Member, status Status) string
 func (l *loop) guard(ctx context.Context, scheduler Guard, agents Agents) {
 	var (
 		given  map[string]string
-		failed complaint
+		failed routine.Complaint
 	)
 	for ctx.Err() == nil {
 		l.mu.Lock()
@@ -51,11 +52,11 @@ func (l *loop) guard(ctx context.Context, scheduler Guard, agents Agents) {
 			}
 		}
 		if !maps.Equal(reasons, given) {
-			failed.note(ctx, l.Log, "close faulty nodes", scheduler.CloseFaulty(ctx, reasons))
+			failed.Note(ctx, l.Log, "close faulty nodes", scheduler.CloseFaulty(ctx, reasons))
 			given = reasons
-			l.act.raise()
+			l.act.Raise()
 		}
-		wait(ctx, pause, nil)
-		wait(ctx, refresh, l.alert)
+		routine.Sleep(ctx, pause)
+		l.alert.Wait(ctx, refresh)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
 )
@@ -161,7 +162,7 @@ type Config struct {
 type loop struct {
 	Config
 	// act, alert and tell wake the passes, the guard and the reports.
-	act, alert, tell signal
+	act, alert, tell routine.Signal
 	// refused is what could be read of the latest orders, if they are not valid, and
 	// offered are their agents either way. Only the goroutine that reads orders uses them.
 	refused *wire.Orders
@@ -186,7 +187,7 @@ type loop struct {
 
 // Run works as the head until the context ends.
 func Run(ctx context.Context, config Config) {
-	l := &loop{Config: config, act: newSignal(), alert: newSignal(), tell: newSignal(), closed: "preparing the state disk"}
+	l := &loop{Config: config, act: routine.NewSignal(), alert: routine.NewSignal(), tell: routine.NewSignal(), closed: "preparing the state disk"}
 	var group sync.WaitGroup
 	group.Go(func() { l.readOrders(ctx) })
 	group.Go(func() { l.converge(ctx) })
@@ -194,9 +195,9 @@ func Run(ctx context.Context, config Config) {
 	for ctx.Err() == nil {
 		select {
 		case <-l.Changed:
-			l.alert.raise()
-			l.act.raise()
-			l.tell.raise()
+			l.alert.Raise()
+			l.act.Raise()
+			l.tell.Raise()
 		case <-ctx.Done():
 		}
 	}
@@ -208,41 +209,5 @@ func (l *loop) update(change func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	change()
-	l.tell.raise()
-}
-
-// A signal wakes one goroutine, and remembers one wake while it is busy.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// wait returns when the time is up, the context ends or wake is raised.
-func wait(ctx context.Context, limit time.Duration, wake signal) {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-timer.C:
-	case <-wake:
-	}
-}
-
-// A complaint logs an error when it differs from the one before.
-type complaint string
-
-func (c *complaint) note(ctx context.Context, log *slog.Logger, action string, err error) {
-	switch {
-	case err == nil:
-		*c = ""
-	case ctx.Err() == nil && err.Error() != string(*c):
-		*c = complaint(err.Error())
-		log.Warn(action, "error", err)
-	}
+	l.tell.Raise()
 }

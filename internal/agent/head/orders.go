@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
 )
@@ -21,7 +22,7 @@ func (l *loop) readOrders(ctx context.Context) {
 	var (
 		seen                  objects.Version
 		unsaved               []byte
-		failed, unkept, stuck complaint
+		failed, unkept, stuck routine.Complaint
 	)
 	for ctx.Err() == nil {
 		began := time.Now()
@@ -30,7 +31,7 @@ func (l *loop) readOrders(ctx context.Context) {
 		cancel()
 		took := time.Since(began)
 		if !errors.Is(err, objects.ErrNotFound) {
-			failed.note(ctx, l.Log, "read orders", err)
+			failed.Note(ctx, l.Log, "read orders", err)
 		}
 		if err == nil && object.Version != seen {
 			seen = object.Version
@@ -40,10 +41,10 @@ func (l *loop) readOrders(ctx context.Context) {
 		}
 		var keepErr error
 		unsaved, keepErr = l.keep(unsaved)
-		unkept.note(ctx, l.Log, "keep the orders", keepErr)
-		stuck.note(ctx, l.Log, "upgrade the head's agent", l.rescue(ctx))
+		unkept.Note(ctx, l.Log, "keep the orders", keepErr)
+		stuck.Note(ctx, l.Log, "upgrade the head's agent", l.rescue(ctx))
 		// Large orders are polled less often when Interval is very short.
-		wait(ctx, max(l.Interval, min(10*took, time.Second)), nil)
+		routine.Sleep(ctx, max(l.Interval, min(10*took, time.Second)))
 	}
 }
 
@@ -171,8 +172,8 @@ func (l *loop) adopt(orders *wire.Orders, unusable *wire.Problem) {
 			l.agents.Assign(l.orders)
 		}
 	})
-	l.alert.raise()
-	l.act.raise()
+	l.alert.Raise()
+	l.act.Raise()
 }
 
 // withoutPredecessor drops Final and Evict from a closure for the head that this

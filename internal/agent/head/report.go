@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/objects"
 )
@@ -24,32 +25,32 @@ func (l *loop) writeReports(ctx context.Context) {
 		version  objects.Version
 		previous []byte
 		written  time.Time
-		failed   complaint
+		failed   routine.Complaint
 	)
 	for ctx.Err() == nil {
 		now := time.Now()
 		report, passed := l.report(now)
 		content, err := json.Marshal(report)
 		if err == nil && bytes.Equal(content, previous) && now.Sub(written) < refresh {
-			wait(ctx, min(refresh-now.Sub(written), refresh/2), l.tell)
+			l.tell.Wait(ctx, min(refresh-now.Sub(written), refresh/2))
 			continue
 		}
 		if err == nil {
 			report.Time = now.UTC()
 			version, err = l.put(ctx, report, version)
 		}
-		failed.note(ctx, l.Log, "write the report", err)
+		failed.Note(ctx, l.Log, "write the report", err)
 		if err == nil {
 			if written.IsZero() {
 				l.update(func() { l.reported = true })
-				l.act.raise()
+				l.act.Raise()
 			}
 			previous, written = content, now
 			if l.Reported != nil {
 				l.Reported(passed)
 			}
 		}
-		wait(ctx, max(l.Interval, min(4*time.Since(now), time.Second)), nil)
+		routine.Sleep(ctx, max(l.Interval, min(4*time.Since(now), time.Second)))
 	}
 }
 

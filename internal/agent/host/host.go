@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"strings"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/agent/routine"
 )
 
 // Where the agent keeps its files.
@@ -76,14 +78,6 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// Sleep waits for the time to pass or the context to end.
-func Sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
-	}
-}
-
 // Await polls until check succeeds, and otherwise returns its last error.
 func Await(ctx context.Context, limit time.Duration, check func() error) error {
 	deadline := time.Now().Add(limit)
@@ -92,7 +86,7 @@ func Await(ctx context.Context, limit time.Duration, check func() error) error {
 		if err == nil || ctx.Err() != nil || time.Now().After(deadline) {
 			return err
 		}
-		Sleep(ctx, pause)
+		routine.Sleep(ctx, pause)
 	}
 }
 

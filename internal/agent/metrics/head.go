@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -66,7 +67,7 @@ func (h *Head) Run(ctx context.Context) {
 		jobs     = page{address: address(loopback, h.jobsPort), collect: h.collect}
 		server   = newServer(h.site, h.Cluster)
 		wasReady bool
-		failed   complaint
+		failed   routine.Complaint
 	)
 	defer jobs.close()
 	defer h.api.client.CloseIdleConnections()
@@ -88,11 +89,11 @@ func (h *Head) Run(ctx context.Context) {
 		default:
 			pause = time.Second
 		}
-		failed.note(ctx, h.Log, "keep the metrics", err)
+		failed.Note(ctx, h.Log, "keep the metrics", err)
 		h.mu.Lock()
 		h.problem = strings.ReplaceAll(string(failed), "\n", "; ")
 		h.mu.Unlock()
-		host.Sleep(ctx, pause)
+		routine.Sleep(ctx, pause)
 	}
 }
 

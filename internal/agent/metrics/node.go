@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/gpu"
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -40,7 +41,7 @@ func runNode(ctx context.Context, config NodeConfig, s site) {
 		exporter = s.daemon("node-exporter")
 		programs = shelf{site: s}
 		wasFit   bool
-		failed   complaint
+		failed   routine.Complaint
 	)
 	defer gpus.close()
 	for ctx.Err() == nil {
@@ -58,8 +59,8 @@ func runNode(ctx context.Context, config NodeConfig, s site) {
 			gpus.close()
 			err, pause = exporter.Stop(ctx), s.interval
 		}
-		failed.note(ctx, config.Log, "serve metrics", err)
-		host.Sleep(ctx, pause)
+		failed.Note(ctx, config.Log, "serve metrics", err)
+		routine.Sleep(ctx, pause)
 	}
 }
 

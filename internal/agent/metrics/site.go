@@ -8,9 +8,7 @@
 package metrics
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -144,17 +142,4 @@ func flag(set bool) float64 {
 		return 1
 	}
 	return 0
-}
-
-// A complaint logs an error when it differs from the one before.
-type complaint string
-
-func (c *complaint) note(ctx context.Context, log *slog.Logger, action string, err error) {
-	switch {
-	case err == nil:
-		*c = ""
-	case ctx.Err() == nil && err.Error() != string(*c):
-		*c = complaint(err.Error())
-		log.Warn(action, "error", err)
-	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/kubelet"
 	"github.com/muster-hpc/muster/internal/agent/link"
 	"github.com/muster-hpc/muster/internal/agent/metrics"
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -114,7 +115,7 @@ type agent struct {
 	Config
 	machine *machine
 	// assigned, and tell, wake the passes and the reports.
-	assigned, tell chan struct{}
+	assigned, tell routine.Signal
 
 	mu         sync.Mutex
 	assignment *link.Assignment
@@ -124,7 +125,7 @@ type agent struct {
 
 // Run works as the machine's agent until the context ends.
 func Run(ctx context.Context, config Config) {
-	a := &agent{Config: config, assigned: make(chan struct{}, 1), tell: make(chan struct{}, 1)}
+	a := &agent{Config: config, assigned: routine.NewSignal(), tell: routine.NewSignal()}
 	a.status.Problem = "its agent is starting"
 	a.machine = newMachine(config, a.busy)
 	if a.Role != wire.RoleHead {
@@ -151,7 +152,7 @@ func Run(ctx context.Context, config Config) {
 // watchGPUs gives a worker its health. A change of condition wakes the reports
 // directly, so that a fault waits for no pass.
 func (a *agent) watchGPUs() *gpu.Monitor {
-	changed := func() { raise(a.tell) }
+	changed := func() { a.tell.Raise() }
 	monitor := gpu.NewMonitor(gpu.Config{Sources: gpu.MachineSources(), State: host.RunDir + "/gpu.json", Changed: changed, Log: a.Log})
 	a.machine.health = &health{
 		node: a.Name, monitor: monitor, path: host.RunDir + "/health.json", proven: provenConf,
@@ -179,8 +180,8 @@ func (a *agent) listen(ctx context.Context) {
 		assignment, err := a.Head.Next(ctx, digest)
 		if err != nil {
 			// The head may have restarted, and forgotten this machine's status.
-			raise(a.tell)
-			host.Sleep(ctx, retry.failed(ctx, err))
+			a.tell.Raise()
+			routine.Sleep(ctx, retry.failed(ctx, err))
 			continue
 		}
 		retry.reset()
@@ -190,7 +191,7 @@ func (a *agent) listen(ctx context.Context) {
 		a.mu.Lock()
 		a.assignment = assignment
 		a.mu.Unlock()
-		raise(a.assigned)
+		a.assigned.Raise()
 	}
 }
 
@@ -214,14 +215,14 @@ func (a *agent) report(ctx context.Context) {
 			status.Condition = a.machine.health.condition()
 		}
 		if err := a.Head.Report(ctx, status); err != nil {
-			host.Sleep(ctx, retry.failed(ctx, err))
+			routine.Sleep(ctx, retry.failed(ctx, err))
 			continue
 		}
 		retry.reset()
 		if a.Reported != nil {
 			a.Reported(passed)
 		}
-		wait(ctx, link.Refresh, a.tell)
+		a.tell.Wait(ctx, link.Refresh)
 	}
 }
 
@@ -233,7 +234,7 @@ func (a *agent) busy(what string) {
 	defer a.mu.Unlock()
 	if !a.machine.installFailed {
 		a.status.Problem = what
-		raise(a.tell)
+		a.tell.Raise()
 	}
 }
 
@@ -250,19 +251,19 @@ func (a *agent) converge(ctx context.Context) {
 		a.mu.Lock()
 		if !status.Equal(a.status) || a.passed != (assignment != nil) {
 			a.status, a.passed = status, assignment != nil
-			raise(a.tell)
+			a.tell.Raise()
 		}
 		a.mu.Unlock()
 
 		if status.Problem != "" {
-			wait(ctx, retry.failed(ctx, errors.New(status.Problem)), a.assigned)
+			a.assigned.Wait(ctx, retry.failed(ctx, errors.New(status.Problem)))
 			continue
 		}
 		if retry.reset() {
 			a.Log.Info("the machine is in order")
 		}
 		for range resync / watch {
-			if wait(ctx, watch, a.assigned) || !a.machine.daemonsRun() || jobScriptFailed() {
+			if a.assigned.Wait(ctx, watch) || !a.machine.daemonsRun() || jobScriptFailed() {
 				break
 			}
 		}

@@ -9,24 +9,6 @@ import (
 	"time"
 )
 
-func raise(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}
-
-// wait reports whether it was woken, or the context ended, before the limit.
-func wait(ctx context.Context, limit time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(limit):
-		return false
-	}
-	return true
-}
-
 // patience paces the retries of something that is usually about to work, as
 // when machines boot together. The pause is a tenth of the time waited so far.
 type patience struct {

@@ -20,6 +20,7 @@ import (
 	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/agent/head"
 	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/routine"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -208,7 +209,7 @@ func (r *rotator) switchMunge(ctx context.Context, rotation string) error {
 	if err := r.Keys.RenewMunge(rotation); err != nil {
 		return err
 	}
-	for began := time.Now(); ctx.Err() == nil && time.Since(began) < longestStop; host.Sleep(ctx, 50*time.Millisecond) {
+	for began := time.Now(); ctx.Err() == nil && time.Since(began) < longestStop; routine.Sleep(ctx, 50*time.Millisecond) {
 		current := r.Keys.Current()
 		if maps.DeleteFunc(before, func(name string, _ bool) bool { return current[name] }); len(before) == 0 {
 			break

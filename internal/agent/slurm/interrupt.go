@@ -6,7 +6,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/agent/host"
+	"github.com/muster-hpc/muster/internal/agent/routine"
 )
 
 // launchTime is left for the steps that the controller has granted to reach their nodes.
@@ -26,6 +26,6 @@ func (c *Controller) Interrupt(ctx context.Context) error {
 	if err := c.stop(ctx); err != nil {
 		return err
 	}
-	host.Sleep(ctx, launchTime)
+	routine.Sleep(ctx, launchTime)
 	return ctx.Err()
 }
