@@ -79,7 +79,7 @@ func Run(ctx context.Context, trial bool, log *slog.Logger) error {
 		}
 		client := &link.Client{
 			Head: net.JoinHostPort(m.head, strconv.Itoa(link.Port)), Name: m.name, InstanceID: m.id, Logs: m.logs(),
-			Credentials: filepath.Join(host.LibDir, "credentials.json"), AgentDir: host.AgentDir,
+			Credentials: node.CredentialsPath, AgentDir: host.AgentDir,
 		}
 		defer client.Close()
 		config.Head, config.Reported = client, reported

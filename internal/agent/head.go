@@ -35,9 +35,6 @@ import (
 	"github.com/muster-hpc/muster/objects"
 )
 
-// privateDir is the part of the state disk that only root can enter.
-const privateDir = host.StateDir + "/private"
-
 func runHead(ctx context.Context, m machine, self node.Config, reported func(bool)) error {
 	store, err := m.openMailbox(ctx)
 	if err != nil {
@@ -56,7 +53,7 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 	}
 	self.Equipped = func() { equipped.Store(true) }
 	self.Reported = func(whole bool) { passed.Store(whole) }
-	checks := check.New(filepath.Join(privateDir, "checks"), slurm.ConfPath, self.Log)
+	checks := check.New(filepath.Join(host.PrivateDir, "checks"), slurm.ConfPath, self.Log)
 	group.Go(func() { checks.Run(ctx) })
 	kept := &records{name: m.name, logs: m.logs()}
 	measured := metrics.NewHead(metrics.HeadConfig{Cluster: m.cluster, Name: m.name, Log: self.Log})
@@ -71,10 +68,10 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 			}
 		}
 		// Daemons that are not root keep their files beside it.
-		if err := errors.Join(os.MkdirAll(host.StateDir, 0o755), os.MkdirAll(privateDir, 0o700)); err != nil {
+		if err := errors.Join(os.MkdirAll(host.StateDir, 0o755), os.MkdirAll(host.PrivateDir, 0o700)); err != nil {
 			return nil, nil, err
 		}
-		hub, err := link.NewHub(link.HubConfig{Name: m.name, InstanceID: m.id, StateDir: privateDir, AgentDir: host.AgentDir, Mailbox: store, Changed: changed})
+		hub, err := link.NewHub(link.HubConfig{Name: m.name, InstanceID: m.id, StateDir: host.PrivateDir, AgentDir: host.AgentDir, Mailbox: store, Changed: changed})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -98,7 +95,7 @@ func runHead(ctx context.Context, m machine, self node.Config, reported func(boo
 	}
 	head.Run(ctx, head.Config{
 		Cluster: m.cluster, Name: m.name, InstanceID: m.id,
-		Mailbox: store, Open: open, Keep: ordersFile(filepath.Join(privateDir, "orders.json")),
+		Mailbox: store, Open: open, Keep: ordersFile(filepath.Join(host.PrivateDir, "orders.json")),
 		Changed: changed, Interval: time.Second, Resync: time.Second,
 		Reported: func(whole bool) { reported(whole && passed.Load()) },
 		Metrics:  measured.Observe,
@@ -136,16 +133,16 @@ func (m machine) readSecret(ctx context.Context, name string) ([]byte, error) {
 
 // openScheduler also returns the way to list its finished jobs.
 func (m machine) openScheduler(hub *link.Hub, checks *check.Runner, equipped func() bool, log *slog.Logger) (head.Scheduler, func(wire.JobsQuery) (wire.FinishedJobs, error), error) {
-	rotations := filepath.Join(privateDir, "rotations.json")
+	rotations := filepath.Join(host.PrivateDir, "rotations.json")
 	if m.kubernetes {
-		controller, err := kube.Open(kube.Config{Cluster: m.cluster, Dir: privateDir, ReadSecret: m.readSecret, Admit: hub.Admit, Pardon: hub.Pardon, Log: log})
+		controller, err := kube.Open(kube.Config{Cluster: m.cluster, Dir: host.PrivateDir, ReadSecret: m.readSecret, Admit: hub.Admit, Pardon: hub.Pardon, Log: log})
 		if err != nil {
 			return nil, nil, err
 		}
 		rotating, err := rotate.Around(controller, rotate.Config{State: rotations, Keys: hub, Log: log})
 		return rotating, controller.Finished, err
 	}
-	config := slurm.Config{Cluster: m.cluster, Name: m.name, Address: m.head, Dir: privateDir, Equipped: equipped, Publish: hub.Publish, Pardon: hub.Pardon, Log: log}
+	config := slurm.Config{Cluster: m.cluster, Name: m.name, Address: m.head, Dir: host.PrivateDir, Equipped: equipped, Publish: hub.Publish, Pardon: hub.Pardon, Log: log}
 	if m.guest {
 		config.Hostname = host.Name()
 	}

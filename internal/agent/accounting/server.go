@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"time"
@@ -90,13 +89,7 @@ func (s *server) runMariaDB(ctx context.Context, data string) error {
 	}
 	argv := append(append([]string{"mariadbd"}, mariaDBOptions(data)...),
 		"--user=root", "--skip-networking", "--socket="+socketPath, "--pid-file="+runDir+"/mariadb.pid")
-	answers := func() error {
-		conn, err := net.Dial("unix", socketPath)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
+	answers := func() error { return host.Answers(socketPath) }
 	if err := s.mariadb.Ensure(ctx, host.Digest(argv...), answers, argv...); err != nil || s.upgraded {
 		return err
 	}

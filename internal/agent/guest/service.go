@@ -29,8 +29,7 @@ const (
 )
 
 // Slurm's daemons and jobs run inside the unit, so stopping it must end the agent alone.
-const unit = `# Written by muster. Changes are overwritten.
-[Unit]
+const unit = host.Banner + `[Unit]
 Description=muster agent
 Wants=network-online.target
 After=network-online.target
@@ -55,9 +54,7 @@ WantedBy=multi-user.target
 `
 
 // initScript is for a machine without systemd. The lock keeps it to one loop.
-const initScript = `#!/bin/sh
-# Written by muster. Changes are overwritten.
-[ "$1" = start ] || exit 0
+const initScript = "#!/bin/sh\n" + host.Banner + `[ "$1" = start ] || exit 0
 mkdir -p ` + host.RunDir + `
 exec env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root ` + wire.IdentityVariable + `=` + wire.IdentityPath + ` \
 	setsid --fork flock --wait 5 --close ` + host.RunDir + `/supervisor.lock \

@@ -19,11 +19,8 @@ import (
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
-const (
-	// asideDir keeps the files that muster's take the place of.
-	asideDir = host.LibDir + "/before"
-	mungeKey = "/etc/munge/munge.key"
-)
+// asideDir keeps the files that muster's take the place of.
+const asideDir = host.LibDir + "/before"
 
 // rivals returns the daemons that the machine cannot run beside muster's.
 func rivals(id wire.Identity) (daemons []string) {
@@ -38,7 +35,7 @@ func rivals(id wire.Identity) (daemons []string) {
 
 func strangersConf() bool {
 	text, err := os.ReadFile(slurm.ConfPath)
-	return err == nil && !strings.HasPrefix(string(text), "# Written by muster")
+	return err == nil && !host.Ours(text)
 }
 
 // strangers returns the signs that a machine works for someone else.
@@ -70,7 +67,7 @@ func vetStrangers(ctx context.Context, e wire.Errand) error {
 
 // strangersBusy reports whether stopping the machine's Slurm could cost a job.
 func strangersBusy(ctx context.Context) bool {
-	if slices.ContainsFunc(host.CommandLines("slurmstepd"), func(line string) bool { return !strings.HasSuffix(line, " infinity") }) {
+	if slurm.StepRuns() {
 		return true
 	}
 	queue := []string{"squeue", "--noheader", "--all", "--format=%i"}
@@ -120,7 +117,7 @@ func takeOver(ctx context.Context, e wire.Errand) error {
 	if e.Scheduler != "" {
 		return nil
 	}
-	paths := []string{mungeKey}
+	paths := []string{slurm.MungeKeyPath}
 	if strangersConf() {
 		confs, _ := filepath.Glob(filepath.Join(filepath.Dir(slurm.ConfPath), "*.conf"))
 		paths = append(paths, confs...)
@@ -135,7 +132,7 @@ func takeOver(ctx context.Context, e wire.Errand) error {
 
 // Depart is Uninstall for a machine that has been cleaned, which gets its own munge key back.
 func Depart(ctx context.Context) error {
-	return errors.Join(move(filepath.Join(asideDir, mungeKey), mungeKey), Uninstall(ctx))
+	return errors.Join(move(filepath.Join(asideDir, slurm.MungeKeyPath), slurm.MungeKeyPath), Uninstall(ctx))
 }
 
 // move keeps a file's owner and mode, also between file systems. A missing one is no error.

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -238,56 +237,4 @@ func (d *Daemon) TrimLog() error {
 		return err
 	}
 	return errors.Join(os.WriteFile(d.LogPath()+".1", content, 0o600), os.Truncate(d.LogPath(), 0))
-}
-
-// A process is known by its start time too, since IDs are reused.
-type process struct {
-	pid                  int
-	name, state, started string
-}
-
-// parseStat reads a line of /proc/PID/stat; see proc_pid_stat(5).
-func parseStat(line string) (process, bool) {
-	number, rest, _ := strings.Cut(line, " (")
-	pid, err := strconv.Atoi(number)
-	end := strings.LastIndexByte(rest, ')')
-	fields := strings.Fields(rest[end+1:])
-	if err != nil || end < 0 || len(fields) < 20 {
-		return process{}, false
-	}
-	return process{pid: pid, name: rest[:end], state: fields[0], started: fields[19]}, true
-}
-
-func findProcess(pid int) (process, bool) {
-	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return parseStat(string(line))
-}
-
-func (p process) alive() bool {
-	now, ok := findProcess(p.pid)
-	if !ok || now.started != p.started {
-		return false
-	}
-	if now.state == "Z" {
-		// After an upgrade the daemon is still this process's child, and no
-		// goroutine waits for it.
-		_, _ = syscall.Wait4(p.pid, nil, syscall.WNOHANG, nil)
-		return false
-	}
-	return true
-}
-
-// CommandLines returns those of the running processes of that name, with spaces
-// between the arguments.
-func CommandLines(name string) (lines []string) {
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if p, ok := findProcess(pid); ok && p.name == name && p.state != "Z" {
-				line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-				lines = append(lines, strings.TrimSpace(strings.ReplaceAll(string(line), "\x00", " ")))
-			}
-		}
-	}
-	return lines
 }

@@ -18,6 +18,14 @@ import (
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
+const signature = "# Written by muster"
+
+// Banner is the first line of a file of settings that the agent keeps.
+const Banner = signature + ". Changes are overwritten.\n"
+
+// Ours reports whether a file's content starts by saying that muster wrote it.
+func Ours(content []byte) bool { return bytes.HasPrefix(content, []byte(signature)) }
+
 // Write gives a file its content and mode, unless it has them. The change is
 // atomic, and survives a power cut once Write returns.
 func Write(path string, content []byte, mode fs.FileMode) error {

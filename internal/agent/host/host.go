@@ -22,6 +22,8 @@ const (
 	LibDir = "/var/lib/muster"
 	// StateDir is where a head mounts its state disk.
 	StateDir = LibDir + "/state"
+	// PrivateDir is the part of the state disk that only root can enter.
+	PrivateDir = StateDir + "/private"
 	// RunDir is emptied at each boot.
 	RunDir  = "/run/muster"
 	LogDir  = "/var/log/muster"
@@ -88,21 +90,4 @@ func Await(ctx context.Context, limit time.Duration, check func() error) error {
 		}
 		routine.Sleep(ctx, pause)
 	}
-}
-
-// Listening returns an error unless something listens on the TCP port, in the
-// calling thread's network. It does not connect, which a daemon would log as a
-// broken request.
-func Listening(port int) error {
-	const listen = "0A"
-	suffix := fmt.Sprintf(":%04X", port)
-	for _, path := range []string{"/proc/thread-self/net/tcp", "/proc/thread-self/net/tcp6"} {
-		table, _ := os.ReadFile(path)
-		for line := range strings.Lines(string(table)) {
-			if fields := strings.Fields(line); len(fields) > 3 && strings.HasSuffix(fields[1], suffix) && fields[3] == listen {
-				return nil
-			}
-		}
-	}
-	return fmt.Errorf("nothing listens on port %d", port)
 }

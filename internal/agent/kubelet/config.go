@@ -65,7 +65,7 @@ func bootstrapConfig(join wire.Join, token string) []byte {
 // plugin needs it as the default. A JSON string is a TOML one too.
 func runtimeConfig(join wire.Join) string {
 	const cri = `plugins."io.containerd.grpc.v1.cri"`
-	text := "# Written by muster. Changes are overwritten.\nversion = 2\n\n[" + cri + "]\n"
+	text := host.Banner + "version = 2\n\n[" + cri + "]\n"
 	if join.SandboxImage != "" {
 		text += fmt.Sprintf("sandbox_image = %s\n", encode(join.SandboxImage))
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -19,6 +18,8 @@ import (
 
 // programDir holds the kubelet that was downloaded, under its checksum.
 const programDir = host.LibDir + "/kubelets"
+
+const downloadLimit = 10 * time.Minute
 
 var release = regexp.MustCompile(`^v\d+\.\d+\.\d+`)
 
@@ -43,33 +44,14 @@ func download(ctx context.Context, join wire.Join, record, dir string, busy func
 	url := join.Downloads + "/" + version + "/bin/linux/" + runtime.GOARCH + "/kubelet"
 	busy("downloading " + url)
 	var sum strings.Builder
-	err := fetch(ctx, url+".sha256", &sum, 1024)
+	err := host.Download(ctx, downloadLimit, url+".sha256", &sum, 1024)
 	path := ""
 	if err == nil {
 		first, _, _ := strings.Cut(strings.TrimSpace(sum.String()), " ")
-		path, err = host.KeepProgram(dir, first, func(w io.Writer) error { return fetch(ctx, url, w, 1<<30) })
+		path, err = host.KeepProgram(dir, first, func(w io.Writer) error { return host.Download(ctx, downloadLimit, url, w, 1<<30) })
 	}
 	if err != nil {
 		return "", fmt.Errorf("download %s: %w; set kubernetes.downloads to a mirror, or put a kubelet in the image", url, err)
 	}
 	return path, host.Save(record, path)
-}
-
-func fetch(ctx context.Context, url string, w io.Writer, most int64) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", filepath.Base(url), resp.Status)
-	}
-	_, err = io.Copy(w, io.LimitReader(resp.Body, most))
-	return err
 }

@@ -10,7 +10,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"regexp"
 	"strings"
@@ -127,13 +126,7 @@ func writeCredentials(join wire.Join) (string, error) {
 	return string(bootstrap) + string(join.Authority), host.Write(bootstrapPath, bootstrap, 0o600)
 }
 
-func runtimeAnswers() error {
-	conn, err := net.Dial("unix", runtimeSocket)
-	if err != nil {
-		return err
-	}
-	return conn.Close()
-}
+func runtimeAnswers() error { return host.Answers(runtimeSocket) }
 
 // runRuntime starts containerd, unless the machine's owner has.
 func (k *Kubelet) runRuntime(ctx context.Context, join wire.Join) error {

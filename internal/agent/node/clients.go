@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -92,36 +90,18 @@ func installClient(ctx context.Context, t wire.MountType, busy func(string)) err
 	if err != nil {
 		return err
 	}
-	key, err := fetchKey(ctx, c.key)
-	if err != nil {
+	var key bytes.Buffer
+	if err := host.Download(ctx, time.Minute, c.key, &key, 1<<20); err != nil {
 		return fmt.Errorf("the image lacks the %s client, and its repository's key is out of reach: %w", c.name, err)
 	}
 	// apt tells an armoured key by its file's name.
 	keyring := "/etc/apt/keyrings/muster-" + c.name + ".gpg"
-	if bytes.HasPrefix(key, []byte("-----BEGIN")) {
+	if bytes.HasPrefix(key.Bytes(), []byte("-----BEGIN")) {
 		keyring = strings.TrimSuffix(keyring, ".gpg") + ".asc"
 	}
 	list := fmt.Appendf(nil, "deb [signed-by=%s] %s\n", keyring, c.repository)
-	if err := errors.Join(host.Write(keyring, key, 0o644), host.Write("/etc/apt/sources.list.d/muster-"+c.name+".list", list, 0o644)); err != nil {
+	if err := errors.Join(host.Write(keyring, key.Bytes(), 0o644), host.Write("/etc/apt/sources.list.d/muster-"+c.name+".list", list, 0o644)); err != nil {
 		return err
 	}
 	return host.Install(ctx, c.packageOf, busy)
-}
-
-func fetchKey(ctx context.Context, url string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer reply.Body.Close()
-	if reply.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("get %s: %s", url, reply.Status)
-	}
-	return io.ReadAll(io.LimitReader(reply.Body, 1<<20))
 }

@@ -66,7 +66,7 @@ func (m *machine) export(ctx context.Context, a *link.Assignment) error {
 		}
 	}
 	lines = slices.Compact(slices.Sorted(slices.Values(lines)))
-	content := "# Written by muster. Changes are overwritten.\n"
+	content := host.Banner
 	if len(lines) > 0 {
 		options := "(" + exportOptions + ")\n"
 		content += strings.Join(lines, options) + options

@@ -68,7 +68,7 @@ func (m *machine) guestSSHD(ctx context.Context, accounts *accounts) error {
 	if _, err := os.Stat(dropIn); err != nil && settings == "" {
 		return nil
 	}
-	if err := host.Write(dropIn, []byte("# Written by muster. Changes are overwritten.\n"+settings), 0o644); err != nil {
+	if err := host.Write(dropIn, []byte(host.Banner+settings), 0o644); err != nil {
 		return err
 	}
 	fingerprint := host.Digest(settings)

@@ -79,7 +79,7 @@ func (h *health) load() {
 	if saved != nil {
 		h.chart = *saved
 	} else if info, err := os.Stat(h.proven); err == nil {
-		// An agent that kept no chart has found the node fit, and it may have jobs.
+		// The chart was lost or never saved, but the node was found fit, and it may have jobs.
 		h.chart.Checked = info.ModTime().UTC().Truncate(time.Second)
 	}
 	if h.chart.Resetting {

@@ -109,7 +109,7 @@ func TestChecksRunOnceABootAndUnknownGPUsPassThem(t *testing.T) {
 	if again := p.expect(true, "", 1, 0); first.Unknown == "" || first.Checked.IsZero() || !again.Checked.Equal(first.Checked) {
 		t.Errorf("got %+v, then %+v", first, again)
 	}
-	// The agent before an upgrade may have kept no chart.
+	// The last agent may have failed to save its chart.
 	if err := os.Remove(p.health.path); err != nil {
 		t.Fatal(err)
 	}

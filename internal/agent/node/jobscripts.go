@@ -63,8 +63,8 @@ func wrapper(script, failure, scratch string, forgive bool) string {
 		flag = "yes"
 	}
 	// Slurm gives these scripts no PATH.
-	return fmt.Sprintf("%s# Written by muster. Changes are overwritten.\nexport PATH=%s\nscript=%s failure=%s scratch=%s forgive=%s\n%s",
-		noOp, quote(os.Getenv("PATH")), quote(script), quote(failure), quote(scratch), flag, keepFailure)
+	return fmt.Sprintf("%s%sexport PATH=%s\nscript=%s failure=%s scratch=%s forgive=%s\n%s",
+		noOp, host.Banner, quote(os.Getenv("PATH")), quote(script), quote(failure), quote(scratch), flag, keepFailure)
 }
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

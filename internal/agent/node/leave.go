@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
@@ -48,7 +47,7 @@ func Leave(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, path := range []string{sudoersPath, savedAssignment, setupRecord, host.LibDir + "/credentials.json", host.LibDir + "/dcgm-reader", host.StateDir + "/private/secrets.json", host.ConfDir} {
+	for _, path := range []string{sudoersPath, savedAssignment, setupRecord, CredentialsPath, host.LibDir + "/dcgm-reader", host.PrivateDir + "/secrets.json", host.ConfDir} {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err
@@ -90,10 +89,10 @@ func removeAccounts(ctx context.Context) error {
 
 // leaveSlurm leaves the packages' services disabled, since they have no configuration.
 func leaveSlurm(ctx context.Context) error {
-	err := errors.Join(os.RemoveAll(mungeKeyPath), os.RemoveAll(logindConf))
+	err := errors.Join(os.RemoveAll(slurm.MungeKeyPath), os.RemoveAll(logindConf))
 	paths, _ := filepath.Glob(filepath.Join(filepath.Dir(slurm.ConfPath), "*.conf"))
 	for _, path := range paths {
-		if text, _ := os.ReadFile(path); strings.HasPrefix(string(text), "# Written by muster") || path == slurm.GresPath {
+		if text, _ := os.ReadFile(path); host.Ours(text) || path == slurm.GresPath {
 			err = errors.Join(err, os.Remove(path))
 		}
 	}

@@ -76,6 +76,8 @@ const (
 
 	// savedAssignment lets a machine come back up while its head is away.
 	savedAssignment = host.LibDir + "/assignment.json"
+	// CredentialsPath keeps the key and the certificate with which it reaches the head.
+	CredentialsPath = host.LibDir + "/credentials.json"
 )
 
 // Claim removes the secrets and logins of the instance that last ran from this

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,8 +22,7 @@ import (
 )
 
 const (
-	mungeKeyPath = "/etc/munge/munge.key"
-	mungeSocket  = "/run/munge/munge.socket.2"
+	mungeSocket = "/run/munge/munge.socket.2"
 	// provenConf is the last slurm.conf that slurmd has started with in this boot.
 	// A kubelet leaves it empty.
 	provenConf = host.RunDir + "/slurm.conf"
@@ -57,7 +55,7 @@ func (m *machine) disarmUnits(ctx context.Context) error {
 // semaphores when they log out, which breaks their jobs on that machine; see
 // RemoveIPC in logind.conf(5).
 func keepSharedMemory(ctx context.Context) error {
-	const settings = "# Written by muster. Changes are overwritten.\n[Login]\nRemoveIPC=no\n"
+	const settings = host.Banner + "[Login]\nRemoveIPC=no\n"
 	if err := host.Write(logindConf, []byte(settings), 0o644); err != nil {
 		return err
 	}
@@ -74,22 +72,16 @@ func (m *machine) munge(ctx context.Context, key []byte) error {
 	uid, gid := users["munge"].id, groups["munge"].id
 	err = errors.Join(
 		os.MkdirAll(filepath.Dir(mungeSocket), 0o755), os.Chown(filepath.Dir(mungeSocket), uid, gid),
-		host.Write(mungeKeyPath, key, 0o400), os.Chown(mungeKeyPath, uid, gid),
+		host.Write(slurm.MungeKeyPath, key, 0o400), os.Chown(slurm.MungeKeyPath, uid, gid),
 	)
 	if err != nil {
 		return fmt.Errorf("install the munge key: %w", err)
 	}
 	m.munged.User = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-	answers := func() error {
-		conn, err := net.Dial("unix", mungeSocket)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
+	answers := func() error { return host.Answers(mungeSocket) }
 	// --force takes over the socket of a munged that was killed.
 	return m.munged.Ensure(ctx, host.Digest(string(key)), answers,
-		"munged", "--foreground", "--force", "--num-threads=10", "--key-file="+mungeKeyPath, "--socket="+mungeSocket)
+		"munged", "--foreground", "--force", "--num-threads=10", "--key-file="+slurm.MungeKeyPath, "--socket="+mungeSocket)
 }
 
 // slurm installs the configuration and, on a worker, runs slurmd and returns
@@ -230,7 +222,7 @@ func gresConf(ctx context.Context, conf, node string) (string, error) {
 		return "", err
 	}
 	var text strings.Builder
-	text.WriteString("# Written by muster. Changes are overwritten.\n")
+	text.WriteString(host.Banner)
 	for _, device := range devices {
 		text.WriteString(slurm.GresLine(gpuType, device))
 	}

@@ -124,7 +124,7 @@ func hostKey(private []byte) (ssh.PublicKey, error) {
 
 // sshdSettings leaves the logins of accounts that are not muster's as they were.
 func sshdSettings(accounts *accounts) string {
-	return "# Written by muster. Changes are overwritten.\nHostKey " + hostKeyPath + "\n" + loginSettings(accounts)
+	return host.Banner + "HostKey " + hostKeyPath + "\n" + loginSettings(accounts)
 }
 
 func loginSettings(accounts *accounts) string {

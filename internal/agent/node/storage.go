@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/agent/link"
+	"github.com/muster-hpc/muster/internal/agent/slurm"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -110,10 +111,7 @@ func (m *machine) convergeMounts(ctx context.Context, want map[string]string, he
 // unmount is neither lazy nor forced, so the kernel refuses it while a file is
 // open. A job may open one later, so it waits for those too.
 func unmount(ctx context.Context, dir string) error {
-	// With cgroup v2, "slurmstepd infinity" runs for ever, only to keep systemd
-	// from removing Slurm's scope; see https://slurm.schedmd.com/cgroup_v2.html.
-	isStep := func(line string) bool { return !strings.HasSuffix(line, " infinity") }
-	if slices.ContainsFunc(host.CommandLines("slurmstepd"), isStep) {
+	if slurm.StepRuns() {
 		return errors.New("a job is running")
 	}
 	_, err := host.Run(ctx, time.Minute, "umount", dir)

@@ -37,7 +37,7 @@ func sudoRule(name string) string { return `"` + name + `" ALL=(ALL:ALL) NOPASSW
 
 func sudoersText(names []string) string {
 	var text strings.Builder
-	text.WriteString("# Written by muster. Changes are overwritten.\n")
+	text.WriteString(host.Banner)
 	for _, name := range names {
 		text.WriteString(sudoRule(name))
 	}

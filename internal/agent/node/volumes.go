@@ -20,7 +20,7 @@ import (
 
 // seenVolumes lists the sources that the head has looked at. It is on the state
 // disk, so that a new head does not undo an administrator's chmod.
-const seenVolumes = host.StateDir + "/private/volumes.json"
+const seenVolumes = host.PrivateDir + "/volumes.json"
 
 // openVolumes lets every user write to each volume that is new, as they can to
 // /tmp. It looks at a volume once, when that is first mounted.

@@ -55,10 +55,8 @@ func (c *Controller) advance(ctx context.Context, orders *wire.Orders) (changed 
 	if reflect.DeepEqual(next, good) {
 		return false, err
 	}
-	before := c.state
-	c.state.Good, c.state.Fresh = next, append(slices.Clip(before.Fresh), next.added(c.Cluster, good)...)
-	if saveErr := c.save(); saveErr != nil {
-		c.state = before
+	fresh := slices.Concat(c.state.Fresh, next.added(c.Cluster, good))
+	if saveErr := c.change(func(s *state) { s.Good, s.Fresh = next, fresh }); saveErr != nil {
 		return false, saveErr
 	}
 	return true, err

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/agent/host"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -94,7 +95,7 @@ func (l *layout) tuning(stateDir string) []setting {
 func (c *Controller) render(l *layout, stateDir string) conf {
 	extra := parseExtra(l.ExtraConf)
 	var common, partitions strings.Builder
-	common.WriteString("# Written by muster. Changes are overwritten.\n")
+	common.WriteString(host.Banner)
 	for _, s := range c.fixed(stateDir) {
 		fmt.Fprintf(&common, "%s=%s\n", s.key, s.value)
 	}

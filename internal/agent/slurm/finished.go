@@ -128,10 +128,7 @@ func parseCompletion(record string) (wire.Job, bool) {
 		ID: match[1], User: match[2], Name: printable(match[3]), State: strings.ToLower(fields["JobState"]), Partition: fields["Partition"],
 		Submitted: moment("SubmitTime"), Started: moment("StartTime"), End: moment("EndTime"), NodeCount: int(number(fields["NodeCnt"])),
 	}
-	if list := fields["NodeList"]; list != "(null)" {
-		job.Nodes = expand(list)
-	}
-	if len(job.Nodes) == 0 {
+	if job.Nodes = expand(fields["NodeList"]); len(job.Nodes) == 0 {
 		job.Started = time.Time{} // It was cancelled while it waited.
 	}
 	if account := fields["Account"]; account != "unknown" && account != "(null)" {

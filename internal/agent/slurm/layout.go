@@ -21,7 +21,8 @@ type layout struct {
 	Scripts []string `json:"scripts,omitempty"`
 	// Accounting is nil while the controller uses no database.
 	Accounting *accounted `json:"accounting,omitempty"`
-	// HeadLeaving is set while the head has a closure.
+	// HeadLeaving is set while the head has a closure. The other machines' file then
+	// has them wait out its absence.
 	HeadLeaving bool   `json:"headLeaving,omitempty"`
 	Fabric      fabric `json:"fabric,omitzero"`
 }
@@ -191,10 +192,6 @@ func (l *layout) next(orders *wire.Orders, now *snapshot, opened map[string]stri
 	next.name(l, orders, now, opened)
 	return next
 }
-
-// waitsForHead reports whether the other machines' file has them wait out the
-// head's absence.
-func (l *layout) waitsForHead() bool { return l.HeadLeaving }
 
 func (l *layout) uses(pool string) bool {
 	for _, p := range l.Partitions {

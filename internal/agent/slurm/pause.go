@@ -96,10 +96,8 @@ func (c *Controller) tendHosts(ctx context.Context, agents map[string]head.Statu
 	if err := c.cancel(ctx, doomed); err != nil || !due {
 		return err
 	}
-	before := c.state.Pause
-	c.state.Pause = pause{Order: self.Close.Order, InstanceID: self.InstanceID, Since: time.Now().UTC()}
-	if err := c.save(); err != nil {
-		c.state.Pause = before
+	begun := pause{Order: self.Close.Order, InstanceID: self.InstanceID, Since: time.Now().UTC()}
+	if err := c.change(func(s *state) { s.Pause = begun }); err != nil {
 		return err
 	}
 	return c.halt(ctx)
@@ -114,7 +112,7 @@ func (c *Controller) followWarning(self wire.Member, agents map[string]head.Stat
 	}
 	conf := c.render(c.state.Good, c.stateDir())
 	// The file is written only when the controller is started on it.
-	if text, err := os.ReadFile(ConfPath); err != nil || string(text) != conf.text(false) || !c.state.Good.waitsForHead() {
+	if text, err := os.ReadFile(ConfPath); err != nil || string(text) != conf.text(false) || !c.state.Good.HeadLeaving {
 		return
 	}
 	if c.warned.since.IsZero() {

@@ -26,10 +26,11 @@ import (
 
 // What the machines' agents share with the configuration.
 const (
-	ConfPath = "/etc/slurm/slurm.conf"
-	GresPath = "/etc/slurm/gres.conf"
-	SpoolDir = "/var/spool/slurmd"
-	NodePort = 6818
+	ConfPath     = "/etc/slurm/slurm.conf"
+	GresPath     = "/etc/slurm/gres.conf"
+	MungeKeyPath = "/etc/munge/munge.key"
+	SpoolDir     = "/var/spool/slurmd"
+	NodePort     = 6818
 
 	controllerPort = 6817
 )
@@ -156,6 +157,17 @@ const (
 func (c *Controller) statePath() string { return filepath.Join(c.Dir, "slurm.json") }
 func (c *Controller) stateDir() string  { return filepath.Join(c.Dir, controllerDir) }
 func (c *Controller) save() error       { return host.Save(c.statePath(), c.state) }
+
+// change edits the state, unless the result cannot be saved.
+func (c *Controller) change(edit func(*state)) error {
+	before := c.state
+	edit(&c.state)
+	err := c.save()
+	if err != nil {
+		c.state = before
+	}
+	return err
+}
 
 var (
 	errUnequipped = errors.New("waiting for Slurm and munge on the head")

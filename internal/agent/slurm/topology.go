@@ -16,10 +16,7 @@ import (
 
 // The lines of topology.conf travel as comments of slurm.conf, so that no machine
 // ever has one file without the other that it belongs to.
-const (
-	topologyMark   = "#topology "
-	topologyHeader = "# Written by muster. Changes are overwritten.\n"
-)
+const topologyMark = "#topology "
 
 var (
 	topologyLine = regexp.MustCompile(`(?m)^` + topologyMark + `(.*\n)`)
@@ -36,8 +33,8 @@ func WriteConf(path, conf string) error {
 	topology := filepath.Join(filepath.Dir(path), "topology.conf")
 	var err error
 	if lines.Len() > 0 {
-		err = host.Write(topology, []byte(topologyHeader+lines.String()), 0o644)
-	} else if current, _ := os.ReadFile(topology); strings.HasPrefix(string(current), topologyHeader) {
+		err = host.Write(topology, []byte(host.Banner+lines.String()), 0o644)
+	} else if current, _ := os.ReadFile(topology); host.Ours(current) {
 		err = os.Remove(topology)
 	}
 	if err != nil {

@@ -63,17 +63,6 @@ func (c *Controller) adapt(ctx context.Context, found release) error {
 	return c.change(func(s *state) { s.Release, s.Upgrade = found, &upgrade{From: owner, Good: &good, Fresh: s.Fresh} })
 }
 
-// change edits the state, unless the result cannot be saved.
-func (c *Controller) change(edit func(*state)) error {
-	before := c.state
-	edit(&c.state)
-	err := c.save()
-	if err != nil {
-		c.state = before
-	}
-	return err
-}
-
 func (c *Controller) stopAll(ctx context.Context) error {
 	c.seen = nil
 	return errors.Join(c.stop(ctx), c.database.keeper.Stop(ctx))

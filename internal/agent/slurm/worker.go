@@ -34,13 +34,21 @@ func SlurmdFingerprint(conf, node string) string {
 	return host.Digest(topologyLine.ReplaceAllString(rest, ""), own+leafOf(conf, node), strings.Join(names, ","))
 }
 
+// StepRuns reports whether a step of a job has a process on this machine.
+func StepRuns() bool {
+	// With cgroup v2, "slurmstepd infinity" runs for ever, only to keep systemd
+	// from removing Slurm's scope; see https://slurm.schedmd.com/cgroup_v2.html.
+	isStep := func(line string) bool { return !strings.HasSuffix(line, " infinity") }
+	return slices.ContainsFunc(host.CommandLines("slurmstepd"), isStep)
+}
+
 const (
 	unconfined = "\nProctrackType=proctrack/linuxproc\nTaskPlugin=task/none\n"
 	confined   = "\nProctrackType=proctrack/cgroup\nTaskPlugin=task/cgroup\n"
 
 	// Cores and memory are left alone: slurm.conf has the catalogue's figures,
 	// not the machine's topology.
-	confinement = "# Written by muster. Changes are overwritten.\nCgroupPlugin=cgroup/v2\nConstrainDevices=yes\n"
+	confinement = host.Banner + "CgroupPlugin=cgroup/v2\nConstrainDevices=yes\n"
 )
 
 // Confine returns a worker's slurm.conf with jobs confined to their GPUs, if
@@ -63,7 +71,7 @@ func confine(root, dir, conf string, first bool) (string, error) {
 	}
 	path := filepath.Join(root, dir, "cgroup.conf")
 	current, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) || strings.HasPrefix(string(current), "# Written by muster") {
+	if errors.Is(err, fs.ErrNotExist) || host.Ours(current) {
 		err = host.Write(path, []byte(confinement), 0o644)
 	}
 	return strings.Replace(conf, unconfined, confined, 1), err
