@@ -225,16 +225,27 @@ func (d *Daemon) stopped() error {
 	return fmt.Errorf("%s %w; %s ends: %s", d.Name, ErrStopping, d.LogPath(), Tail(string(end), 3))
 }
 
+const logLimit = 64 << 20
+
 // TrimLog keeps the log, and one predecessor, to a bounded size. The daemon
 // appends, so it needs no signal.
 func (d *Daemon) TrimLog() error {
-	const limit = 64 << 20
-	if info, err := os.Stat(d.LogPath()); err != nil || info.Size() < limit {
+	if info, err := os.Stat(d.LogPath()); err != nil || info.Size() < logLimit {
 		return nil
 	}
-	content, err := os.ReadFile(d.LogPath())
+	log, err := os.Open(d.LogPath())
 	if err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(d.LogPath()+".1", content, 0o600), os.Truncate(d.LogPath(), 0))
+	defer log.Close()
+	older, err := os.OpenFile(d.LogPath()+".1", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err == nil {
+		// A flood may have left far more than the limit, of which the end is kept.
+		if _, err = log.Seek(-logLimit, io.SeekEnd); err == nil {
+			_, err = io.CopyN(older, log, logLimit)
+		}
+		err = errors.Join(err, older.Close())
+	}
+	// The log is emptied even if the disk has no room for the copy.
+	return errors.Join(err, os.Truncate(d.LogPath(), 0))
 }

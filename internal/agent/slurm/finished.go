@@ -64,11 +64,12 @@ func Finished(confPath string, q wire.JobsQuery) (wire.FinishedJobs, error) {
 		return none, err
 	}
 	start := max(size-historyBytes, 0)
-	text := make([]byte, size-start)
-	if _, err := log.ReadAt(text, start); err != nil {
+	var text strings.Builder
+	text.Grow(int(size - start))
+	if _, err := io.Copy(&text, io.NewSectionReader(log, start, size-start)); err != nil {
 		return none, err
 	}
-	found := parseCompletions(string(text), q)
+	found := parseCompletions(text.String(), q)
 	found.More = found.More || start > 0
 	return found, nil
 }
