@@ -81,6 +81,9 @@ func TestAVolumeThatAnotherClusterMountsCannotBeDeleted(t *testing.T) {
 func TestWhatCannotBeSharedIsRefused(t *testing.T) {
 	f := newFleet(t)
 	f.finds(f.commit(1, `gcp: network: "nowhere"`), "not-found")
+	if finding := f.finds(f.commit(1, `gcp: nodeServiceAccount: "nobody@acme-ml.iam.gserviceaccount.com"`), "not-found"); !strings.Contains(finding.Message, "create the account") {
+		t.Errorf("the finding is %+v", finding)
+	}
 	f.changes(f.apply(f.commit(1, home)))
 	lab := "pools: gpu: size: 1\n" + home
 	f.finds(f.commitAll(map[string]string{"lab": lab, "other": "pools: gpu: size: 1\n" + `volumes: v: {existing: "lab-home", mountPath: "/v"}`}), "cannot-share")

@@ -30,7 +30,7 @@ func (p *Provider) Expand(c schema.Cluster, inventory providers.Inventory) []pla
 	if all, _ := inventory.Native.(surveys); all[c.GCP.Project] != nil {
 		e.survey = all[c.GCP.Project]
 	}
-	resources := slices.Concat(e.expandMailbox(), e.expandNetwork(), e.borrowPoolSubnets(), e.expandFabric(), e.expandVolumes(), e.expandBuilds(), e.expandMachines())
+	resources := slices.Concat(e.expandMailbox(), e.missingAccounts(), e.expandNetwork(), e.borrowPoolSubnets(), e.expandFabric(), e.expandVolumes(), e.expandBuilds(), e.expandMachines())
 	for i, r := range resources {
 		resources[i].Uses = append(resources[i].Uses, e.uses(r)...)
 		if r.Busy == "" {

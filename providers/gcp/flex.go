@@ -111,11 +111,17 @@ func (r machineRecipe) queueName(properties *computepb.InstanceProperties) (stri
 	return best, nil
 }
 
-// requestFailure says why a request ended without its machines. It is never a
-// refusal, since its error has no status to tell one by.
+// requestFailure says why a request ended without its machines. Its error has no
+// status, so it is a refusal only if its code says that something is missing or forbidden.
 func requestFailure(request *computepb.InstanceGroupManagerResizeRequest) error {
 	if request.GetState() == "CANCELLED" {
 		return errors.New("the Flex-start request was cancelled")
+	}
+	if all := request.GetStatus().GetError().GetErrors(); len(all) > 0 {
+		switch code := all[0].GetCode(); code {
+		case "EXTERNAL_RESOURCE_NOT_FOUND", "RESOURCE_NOT_FOUND", "PERMISSIONS_ERROR", "SERVICE_ACCOUNT_ACCESS_DENIED":
+			return fmt.Errorf("the Flex-start request failed: %w", failure{status: http.StatusBadRequest, reason: code, message: all[0].GetMessage()})
+		}
 	}
 	return fmt.Errorf("the Flex-start request failed: %s", cmp.Or(firstError(request.GetStatus().GetError()), "the cloud gave no reason"))
 }

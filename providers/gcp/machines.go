@@ -105,6 +105,8 @@ func (e expansion) machine(role wire.Role, pool string, shape schema.Pool, name 
 		e.absent(&r, "%s", reason)
 	} else if recipe.unusable != nil {
 		e.absent(&r, "%s", recipe.unusable)
+	} else if account := e.nodeAccount(role); e.lacksAccount(account) {
+		e.absent(&r, "%s", noAccount(account))
 	}
 	r.Native = recipe
 	return r

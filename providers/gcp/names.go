@@ -72,13 +72,16 @@ func (s site) accountID() string {
 	return fmt.Sprintf("muster-%.14s-%s", s.Name, s.digest(8))
 }
 
-func (s site) accountEmail() string {
+func (s site) accountEmail() string { return s.accountID() + s.accountDomain() }
+
+// accountDomain ends the email of each account that is made in the project.
+func (s site) accountDomain() string {
 	// A project of the form example.com:name has accounts at name.example.com.
 	project := s.GCP.Project
 	if domain, name, ok := strings.Cut(project, ":"); ok {
 		project = name + "." + domain
 	}
-	return s.accountID() + "@" + project + ".iam.gserviceaccount.com"
+	return "@" + project + ".iam.gserviceaccount.com"
 }
 
 func (s site) digest(length int) string {

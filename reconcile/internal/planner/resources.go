@@ -25,7 +25,9 @@ func (p *planner) planResources() {
 		wanted[identify(desired.Ref)] = true
 		switch {
 		case desired.Borrowed:
-			if desired.Absent && !p.ending {
+			if desired.Absent && !p.ending && desired.Kind == plan.Account {
+				p.find(plan.Deny, "not-found", desired.Path, "%s; correct the name, or create the account", desired.Busy)
+			} else if desired.Absent && !p.ending {
 				p.find(plan.Deny, "not-found", desired.Path, "%s; correct the name, or remove the field to have muster make its own",
 					cmp.Or(desired.Busy, fmt.Sprintf("there is no %s %s in %s", desired.Kind, desired.Name, desired.Scope)))
 			} else if refusal := desired.Aliases["refused"]; refusal != "" && !p.ending {
