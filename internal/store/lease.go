@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,9 +24,16 @@ const (
 var ErrLeaseLost = errors.New("the lease could not be renewed")
 
 // A HeldError says who has the lease.
-type HeldError struct{ Holder Holder }
+type HeldError struct {
+	Holder Holder
+	// own is set if it is the claim's earlier lease, which was lost or could not be given back.
+	own bool
+}
 
 func (e *HeldError) Error() string {
+	if e.own {
+		return "this process lost touch with its own lease, which takes a minute to expire"
+	}
 	return fmt.Sprintf("the lease is held by %s (process %d) since %s", e.Holder.Actor, e.Holder.PID, e.Holder.Since.UTC().Format(time.RFC3339))
 }
 
@@ -44,6 +52,8 @@ type Claim struct {
 
 	seen   objects.Version
 	seenAt time.Time
+	// written is the last lease that the claim sent.
+	written []byte
 }
 
 // Try takes the lease, or returns a *HeldError. Call it again to keep waiting.
@@ -60,13 +70,14 @@ func (c *Claim) Try(ctx context.Context) (*Lease, error) {
 		file, _ := wire.Decode[leaseFile](current.Data, Version)
 		abandoned := !current.Updated.IsZero() && time.Since(current.Updated) > abandonedAfter
 		if time.Since(c.seenAt) < Term && !abandoned && !file.dead() {
-			return nil, &HeldError{file.Holder}
+			return nil, &HeldError{Holder: file.Holder, own: c.written != nil && bytes.Equal(current.Data, c.written)}
 		}
 	}
 	data, err := json.Marshal(leaseFile{Version, self(c.Actor)})
 	if err != nil {
 		return nil, err
 	}
+	c.written = data
 	sent := time.Now()
 	version, err := c.Mailbox.Put(ctx, wire.LeaseKey, data, current.Version)
 	if errors.Is(err, objects.ErrConflict) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -82,6 +83,31 @@ func TestAWriterThatCannotRenewStopsBeforeAnotherStarts(t *testing.T) {
 
 		first.Release()
 		heldBy(t, &Claim{Mailbox: mailbox}, "rival")
+	})
+}
+
+func TestAWriterThatWaitsForItsOwnLostLeaseSaysSo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		connection := &flaky{Store: &objstore.Memory{}}
+		claim := &Claim{Mailbox: connection, Actor: "ada"}
+		says := func(claim *Claim, want string) {
+			t.Helper()
+			if _, err := claim.Try(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want %q", err, want)
+			}
+		}
+		lost := take(t, claim)
+		connection.cut.Store(true)
+		<-lost.Context().Done()
+		lost.Release()
+		connection.cut.Store(false)
+		rival := &Claim{Mailbox: connection, Actor: "ada"}
+		says(claim, "its own lease")
+		says(rival, "held by ada")
+
+		time.Sleep(Term)
+		defer take(t, rival).Release()
+		says(claim, "held by ada")
 	})
 }
 
