@@ -108,6 +108,7 @@ func (l *loop) report(now time.Time) (wire.Report, bool) {
 		Tasks:      slices.Concat(view.Tasks, l.unsound),
 	}
 	if l.orders != nil {
+		report.Nodes = slices.Grow(report.Nodes, len(l.orders.Roster))
 		for _, member := range l.orders.Roster {
 			if l.isPredecessor(member) {
 				member.Close = wire.Closure{}

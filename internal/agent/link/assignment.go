@@ -14,7 +14,7 @@ import (
 	"hash/crc32"
 	"maps"
 	"reflect"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/agent/host"
@@ -154,12 +154,18 @@ func ownPart(orders *wire.Orders, member wire.Member, hostKey []byte) part {
 	return newPart(own)
 }
 
-func (p parts) digests() []string {
-	digests := make([]string, len(p))
-	for i := range p {
-		digests[i] = p[i].digest
+// list returns the digests as they travel, in one text with a space after each.
+// As an array, the head would hold dozens of strings for each poll that waits.
+func (p parts) list() string {
+	var text strings.Builder
+	if len(p) > 0 {
+		text.Grow(len(p) * (len(p[0].digest) + 1))
 	}
-	return digests
+	for _, part := range p {
+		text.WriteString(part.digest)
+		text.WriteByte(' ')
+	}
+	return text.String()
 }
 
 func (p parts) assemble(digest string) (*Assignment, error) {
@@ -174,23 +180,24 @@ func (p parts) assemble(digest string) (*Assignment, error) {
 
 // A poll asks for an assignment other than the one with Digest.
 type poll struct {
-	Digest string   `json:"digest"`
-	Have   []string `json:"have"`
+	Digest string `json:"digest"`
+	// Have lists the parts that the agent holds.
+	Have string `json:"have"`
 }
 
 // A delivery lists an assignment's parts, with the bodies that a poll lacked.
 type delivery struct {
 	Digest string                     `json:"digest"`
-	Parts  []string                   `json:"parts"`
+	Parts  string                     `json:"parts"`
 	Bodies map[string]json.RawMessage `json:"bodies,omitempty"`
 	// Errand comes in place of the rest.
 	Errand *errand `json:"errand,omitempty"`
 }
 
-func (p parts) deliver(digest string, have []string) delivery {
-	d := delivery{Digest: digest, Parts: p.digests(), Bodies: map[string]json.RawMessage{}}
+func (p parts) deliver(digest string, have string) delivery {
+	d := delivery{Digest: digest, Parts: p.list(), Bodies: map[string]json.RawMessage{}}
 	for _, part := range p {
-		if !slices.Contains(have, part.digest) {
+		if !strings.Contains(have, part.digest) {
 			d.Bodies[part.digest] = part.body
 		}
 	}
@@ -204,9 +211,9 @@ func (p parts) receive(d delivery) parts {
 		bodies[part.digest] = part.body
 	}
 	maps.Copy(bodies, d.Bodies)
-	received := make(parts, len(d.Parts))
-	for i, digest := range d.Parts {
-		received[i] = part{digest: digest, body: bodies[digest]}
+	var received parts
+	for digest := range strings.FieldsSeq(d.Parts) {
+		received = append(received, part{digest: digest, body: bodies[digest]})
 	}
 	return received
 }

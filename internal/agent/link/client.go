@@ -60,7 +60,7 @@ type credentials struct {
 func (c *Client) Next(ctx context.Context, digest string) (*Assignment, error) {
 	for {
 		var d delivery
-		if err := c.call(ctx, 2*hold, assignmentPath, poll{Digest: digest, Have: c.parts.digests()}, &d); err != nil {
+		if err := c.call(ctx, 2*hold, assignmentPath, poll{Digest: digest, Have: c.parts.list()}, &d); err != nil {
 			return nil, err
 		}
 		if d.Errand != nil {

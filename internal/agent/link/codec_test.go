@@ -14,7 +14,7 @@ import (
 
 func TestADeliveryReadsBackAsItWasWritten(t *testing.T) {
 	all := parts{newPart(Assignment{Pool: "gpu"}), newPart(Assignment{SlurmConf: "a\n\"b\""})}
-	for _, sent := range []delivery{{}, {Errand: &errand{ID: "1"}}, all.deliver("new", nil), all.deliver("new", all[:1].digests())} {
+	for _, sent := range []delivery{{}, {Errand: &errand{ID: "1"}}, all.deliver("new", ""), all.deliver("new", all[:1].list())} {
 		var text bytes.Buffer
 		var got delivery
 		if err := errors.Join(encode(&text, sent), json.Unmarshal(text.Bytes(), &got)); err != nil {

@@ -159,7 +159,7 @@ func (h *Hub) Assign(orders *wire.Orders) {
 // share renews what every machine gets. The caller holds the lock.
 func (h *Hub) share() {
 	h.shared = sharedParts(h.orders, h.secrets.Load().MungeKey)
-	h.sharedDigest = host.Digest(h.shared.digests()...)
+	h.sharedDigest = host.Digest(h.shared.list())
 	h.announce()
 }
 
@@ -194,7 +194,7 @@ func (h *Hub) announce() {
 		return
 	}
 	for _, s := range h.seats {
-		s.digest = host.Digest(append(h.ownParts(s).digests(), h.sharedDigest)...)
+		s.digest = host.Digest(h.ownParts(s).list(), h.sharedDigest)
 		h.credit(s)
 	}
 	close(h.news)

@@ -276,7 +276,7 @@ func TestOneReplacementAmongThousandsSendsLittle(t *testing.T) {
 	orders := bigOrders()
 	have := sharedParts(orders, nil)
 	orders.Roster[17].Address = "10.1.0.1"
-	d := sharedParts(orders, nil).deliver("new", have.digests())
+	d := sharedParts(orders, nil).deliver("new", have.list())
 	if sent, _ := json.Marshal(d); len(sent) > 5000 {
 		t.Errorf("%d bytes were sent", len(sent))
 	}
