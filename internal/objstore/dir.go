@@ -1,11 +1,11 @@
 package objstore
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -37,14 +37,19 @@ func (d Dir) Get(_ context.Context, key string) (objects.Object, error) {
 		return objects.Object{}, err
 	}
 	defer file.Close()
-	info, statErr := file.Stat()
-	data, readErr := io.ReadAll(file)
-	if err := errors.Join(statErr, readErr); err != nil {
+	info, err := file.Stat()
+	if err != nil {
 		return objects.Object{}, err
 	}
+	content := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
+	if _, err := content.ReadFrom(file); err != nil {
+		return objects.Object{}, err
+	}
+	data := content.Bytes()
 	// Content is part of the version because some file systems keep coarse times.
 	sum := fnv.New64a()
-	_, _ = fmt.Fprintf(sum, "%d %s", info.ModTime().UnixNano(), data)
+	_, _ = fmt.Fprintf(sum, "%d ", info.ModTime().UnixNano())
+	_, _ = sum.Write(data)
 	return objects.Object{Data: data, Version: objects.Version(sum.Sum64()>>1 | 1), Updated: info.ModTime()}, nil
 }
 
