@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/muster-hpc/muster/internal/abridge"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -93,13 +94,17 @@ func (c *Controller) cancel(ctx context.Context, ids []string) (refused string, 
 	for _, member := range c.workers() {
 		jobs = append(jobs, c.jobsOn(member, c.nodeOf(member))...)
 	}
+	var missing []string
 	for _, id := range ids {
 		pod, exists, _ := c.plane.Load().pods.GetStore().GetByKey(id)
 		if exists && slices.ContainsFunc(jobs, func(job wire.Job) bool { return job.ID == id }) {
 			err = errors.Join(err, c.deletePod(ctx, pod.(*corev1.Pod)))
 		} else {
-			refused = "the cluster has no unfinished pod " + id
+			missing = append(missing, id)
 		}
+	}
+	if len(missing) > 0 {
+		refused = "the cluster has no unfinished pod " + abridge.Some(missing)
 	}
 	return refused, err
 }
