@@ -65,6 +65,21 @@ func TestOneFailedCallDoesNotUndoANewHead(t *testing.T) {
 	}).demandSafety(t)
 }
 
+func TestARestartedHeadsFirstReportFailsNoCluster(t *testing.T) {
+	simulate(t, 0, func(w *world) {
+		w.commit(func(designs map[string]design) { designs["lab"] = newDesign(1) })
+		w.loop(0, nil, func(plan.Round) time.Duration { return time.Second })
+		if !w.runUntil(time.Hour, func() bool { return w.check.cluster("lab").opened }) {
+			w.t.Fatal("no node was opened")
+		}
+		// It hangs before it can say so, is reset, and is slow to open its state.
+		w.damage(w.check.byName("lab-head"), control.Defect{Kind: control.Hang})
+		w.openDelay = 30 * time.Second
+		w.run(15 * time.Minute)
+		w.audit()
+	}).demandSafety(t)
+}
+
 func TestALostLeaseOutlastsItsCallsInFlight(t *testing.T) {
 	play(t, func(w *world) {
 		w.deleteByHand(w.check.byName("lab-gpu-001"))

@@ -51,7 +51,11 @@ func (w *world) strikes(h harm, from *party, key string) *spell {
 
 func (w *world) latency(e *errand) time.Duration {
 	if !strings.Contains(e.key, " ") {
-		return w.between(time.Millisecond, 50*time.Millisecond) // It stays on one computer.
+		local := w.between(time.Millisecond, 50*time.Millisecond) // It stays on one computer.
+		if e.key == "open" {
+			local += w.openDelay
+		}
+		return local
 	}
 	if s := w.strikes(slow, e.from, e.key); s != nil {
 		return s.delay - w.between(0, s.delay/8)

@@ -50,6 +50,8 @@ type world struct {
 	lists   map[string][]byte
 	rack    rack
 	weather weather
+	// openDelay is how long a head takes to open its state.
+	openDelay time.Duration
 	// listsLag is set once a list may have left out the newest machines.
 	listsLag  bool
 	strangers []string

@@ -34,6 +34,9 @@ type Report struct {
 	// Worked is set once any worker has been opened, and stays set. The head
 	// opens its first worker only after it has written a report.
 	Worked bool `json:"worked,omitempty"`
+	// Starting is set from the start of the head's agent until it has looked at its
+	// state, or has failed to. Meanwhile an unset Worked says nothing.
+	Starting bool `json:"starting,omitempty"`
 	// Demand says, for each elastic pool, how many empty nodes of it the jobs
 	// that wait only for nodes could use. Each job counts for one pool.
 	Demand map[string]int `json:"demand,omitempty"`

@@ -183,11 +183,16 @@ type loop struct {
 	last     outcome
 	// reported is set once this process has written a report.
 	reported bool
+	// worked is set if an earlier process reported that a worker had been opened.
+	worked bool
 }
+
+// opening is why the state is closed before anything has gone wrong.
+const opening = "preparing the state disk"
 
 // Run works as the head until the context ends.
 func Run(ctx context.Context, config Config) {
-	l := &loop{Config: config, act: routine.NewSignal(), alert: routine.NewSignal(), tell: routine.NewSignal(), closed: "preparing the state disk"}
+	l := &loop{Config: config, act: routine.NewSignal(), alert: routine.NewSignal(), tell: routine.NewSignal(), closed: opening}
 	var group sync.WaitGroup
 	group.Go(func() { l.readOrders(ctx) })
 	group.Go(func() { l.converge(ctx) })

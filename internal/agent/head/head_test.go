@@ -172,6 +172,19 @@ func TestHeadSaysWhatItWaitsFor(t *testing.T) {
 	})
 }
 
+func TestAHeadThatCannotOpenItsStateStillSaysThatItWorked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld()
+		w.openErr = errors.New("no disk")
+		w.Write(wire.ReportKey, []byte(`{"version": 1, "worked": true}`))
+		w.run(t)
+		time.Sleep(time.Minute)
+		if report := w.settle(); !report.Worked || report.Starting || report.InstanceID != "1" {
+			t.Errorf("got %+v", report)
+		}
+	})
+}
+
 func TestHungSchedulerStopsNeitherOrdersNorHeartbeat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld()

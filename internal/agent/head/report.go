@@ -54,20 +54,28 @@ func (l *loop) writeReports(ctx context.Context) {
 	}
 }
 
-// put overwrites the report, whichever head or earlier process wrote it.
+// put overwrites the report, whichever head or earlier process wrote it. It keeps
+// that one's Worked, which a head that cannot open its state has no other way to know.
 func (l *loop) put(ctx context.Context, report wire.Report, version objects.Version) (objects.Version, error) {
-	data, err := json.Marshal(report)
-	if err != nil {
-		return version, err
-	}
 	ctx, cancel := context.WithTimeout(ctx, mailboxTimeout)
 	defer cancel()
-	next, err := l.Mailbox.Put(ctx, wire.ReportKey, data, version)
+	write := func() (objects.Version, error) {
+		data, err := json.Marshal(report)
+		if err != nil {
+			return version, err
+		}
+		return l.Mailbox.Put(ctx, wire.ReportKey, data, version)
+	}
+	next, err := write()
 	if errors.Is(err, objects.ErrConflict) {
 		var current objects.Object
 		if current, err = l.Mailbox.Get(ctx, wire.ReportKey); err == nil || errors.Is(err, objects.ErrNotFound) {
+			if earlier, _ := wire.Decode[wire.Report](current.Data, wire.Version); earlier.Worked {
+				report.Worked = true
+				l.update(func() { l.worked = true })
+			}
 			version = current.Version
-			next, err = l.Mailbox.Put(ctx, wire.ReportKey, data, version)
+			next, err = write()
 		}
 	}
 	if err != nil {
@@ -102,7 +110,8 @@ func (l *loop) report(now time.Time) (wire.Report, bool) {
 		Partitions: append([]wire.PartitionState{}, view.Partitions...),
 		Jobs:       append([]wire.Job{}, view.Jobs...),
 		Foreign:    view.Foreign,
-		Worked:     view.Worked,
+		Worked:     view.Worked || l.worked,
+		Starting:   l.last.at.IsZero() && (l.closed == "" || l.closed == opening),
 		Demand:     view.Demand,
 		Registered: view.Registered,
 		Tasks:      slices.Concat(view.Tasks, l.unsound),

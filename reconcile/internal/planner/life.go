@@ -91,8 +91,8 @@ func (p *planner) hopeless() string {
 				cause = fmt.Sprintf("its head could not be made: %s: %s", key, failure)
 			}
 		}
-	case p.silence != "" && p.Report != nil && p.Report.InstanceID == head.actual.ID:
-		// It may have opened nodes since it fell silent.
+	case p.Report != nil && p.Report.InstanceID == head.actual.ID && (p.silence != "" || p.Report.Starting):
+		// It may have opened nodes since it fell silent, or before it restarted.
 	case p.unknown != "" || !head.ready():
 		if late(head) {
 			cause = "its head did not come up: " + cmp.Or(head.node.Problem, p.unknown, "it is not ready")
@@ -153,7 +153,7 @@ func (p *planner) releaseCause() plan.Cause {
 // forced reports whether an ending cluster's workers go without the head's word:
 // because a person said so, or because no job can ever have started.
 func (p *planner) forced() bool {
-	return p.Cluster.ForceTerminate || !p.worked && (p.Report == nil || p.silence == "" && p.unknown != "" || p.machines[p.Cluster.HeadName()].actual == nil)
+	return p.Cluster.ForceTerminate || !p.worked && (p.Report == nil || p.silence == "" && p.unknown != "" && !p.Report.Starting || p.machines[p.Cluster.HeadName()].actual == nil)
 }
 
 // attended reports whether an ending cluster still needs its head and all that
