@@ -27,7 +27,7 @@ package schema
 
 #Project: =~"^([-.a-z0-9]+:)?[a-z]([-a-z0-9]{0,28}[a-z0-9])?$" @want("a project ID, such as \"acme-ml\"")
 
-#ServiceAccount: =~"^[a-z0-9][-a-z0-9]*@[a-z0-9][-.a-z0-9]*\\.gserviceaccount\\.com$" @want("the email of a service account, such as \"nodes@acme-ml.iam.gserviceaccount.com\"")
+#ServiceAccount: =~"^[a-z0-9][-a-z0-9]*@[a-z0-9][-.a-z0-9]*\\.gserviceaccount\\.com$" @want("the email of a service account, such as \"cluster-nodes@acme-ml.iam.gserviceaccount.com\"")
 
 #SlurmVersion: =~"^([0-9]{2}\\.[0-9]{2}\\.[0-9]{1,2}|distribution)$" @want("a release of Slurm in quotes, such as \"25.11.4\", or \"distribution\"")
 

@@ -204,6 +204,11 @@ func label(name string) string {
 	return name
 }
 
+// languageVersion is the oldest that takes nothing from what a config can say, since
+// muster too reads a repo as its module asks, and earlier ones cannot compare structs.
+// A cue command that is older refuses the repo.
+const languageVersion = "v0.15.0"
+
 // module returns a module file under which the repo's imports keep their meaning.
 func module(have map[string][]byte) ([]byte, error) {
 	name := "muster.example/config"
@@ -215,7 +220,7 @@ func module(have map[string][]byte) ([]byte, error) {
 		return nil, fmt.Errorf("the repo imports its own packages under several module names, %s, "+
 			"and the cue command allows one; make the imports agree", strings.Join(implied, " and "))
 	}
-	return fmt.Appendf(nil, "module: %s\nlanguage: version: \"v0.17.0\"\n", literal.String.Quote(name)), nil
+	return fmt.Appendf(nil, "module: %s\nlanguage: version: %q\n", literal.String.Quote(name), languageVersion), nil
 }
 
 // put writes a file that is absent or that muster generated, and reports

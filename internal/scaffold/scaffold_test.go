@@ -165,6 +165,19 @@ cluster: {gcp: {project: "acme-ml", zone: "us-central1-a"}, pools: gpu: lib.pool
 	initRepo(t, dir, Options{}, copyFile)
 }
 
+func TestTheModuleSuitsAnOlderCUEAndStillComparesStructs(t *testing.T) {
+	dir := t.TempDir()
+	starterRepo(t, dir, Options{})
+	// This is the oldest cue command that the docs promise.
+	if got := text(t, dir, moduleFile); !strings.Contains(got, `version: "v0.15.0"`) {
+		t.Errorf("the module file is:\n%s", got)
+	}
+	write(t, dir, "clusters/lab/more.cue", "package clusters\nif ({a: 1} == {a: 1}) {cluster: pools: gpu: maxSize: 9}\n")
+	if got := onlyCluster(t, dir).Pools["gpu"].MaxSize; got != 9 {
+		t.Errorf("maxSize is %d", got)
+	}
+}
+
 func TestTeamsFilesAreKept(t *testing.T) {
 	dir := t.TempDir()
 	const own = "package clusters\n_ours: 1\n"
