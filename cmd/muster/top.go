@@ -71,6 +71,7 @@ needs write access to the mailbox, and no route into the cluster.`,
 			if err := top.read(cmd.Context(), f, c); err != nil {
 				return explainSilence(c.Name, err)
 			}
+			chosen.Window = top.Window
 			return show(repo, cmd.OutOrStdout(), top, func(p render.Printer, top topListing) { p.Top(top.subject(), top.Whole, top.Parts, chosen) })
 		},
 	}

@@ -223,3 +223,13 @@ func BenchmarkMarkdown(b *testing.B) {
 		Markdown(p, 65_000)
 	}
 }
+
+func TestAPreviewOfUncommittedEditsNamesTheWorkingTree(t *testing.T) {
+	for commit, want := range map[string]string{"2222222222222222": "the working tree", "1111111111111111": "111111111111"} {
+		var text strings.Builder
+		Printer{Out: &text}.Plan(plan.Plan{Commit: commit, Base: "2222222222222222"})
+		if !strings.HasPrefix(text.String(), "Preview of merging "+want+" into 222222222222.") {
+			t.Errorf("commit %s gives:\n%s", commit, &text)
+		}
+	}
+}

@@ -26,7 +26,11 @@ func (p Printer) Validation(result plan.Plan) {
 // Plan prints every change, and then the findings, which thus stay on screen.
 func (p Printer) Plan(result plan.Plan) {
 	if result.Base != "" {
-		p.line(plain, "Preview of merging %.12s into %.12s.", result.Commit, result.Base)
+		merged := fmt.Sprintf("%.12s", result.Commit)
+		if result.Commit == result.Base {
+			merged = "the working tree"
+		}
+		p.line(plain, "Preview of merging %s into %.12s.", merged, result.Base)
 		p.line(plain, "")
 	}
 	for _, c := range result.Clusters {

@@ -30,6 +30,8 @@ type Selection struct {
 	Order Order
 	// Limit is zero for all.
 	Limit int
+	// Window is the one that was asked for, if any.
+	Window wire.Window
 }
 
 // PartMeasures returns what is shown of each node or GPU.
@@ -43,7 +45,11 @@ func (p Printer) Top(subject string, whole, parts query.Table, chosen Selection)
 	if from.IsZero() {
 		p.line(yellow, "%s: there are no readings in that time.", subject)
 	} else {
-		p.line(bold, "%s: the %s until %s, in steps of %s", subject, span(to.Sub(from)), minuteOf(to), span(time.Duration(whole.StepSeconds)*time.Second))
+		period, step := to.Sub(from), time.Duration(whole.StepSeconds)*time.Second
+		if window := chosen.Window.Duration(); window > 0 && (period-window).Abs() <= step {
+			period = window // Whole steps seldom add up to it.
+		}
+		p.line(bold, "%s: %s ending %s, in steps of %s", subject, span(period), minuteOf(to), span(step))
 		p.whole(whole.Row("", nil), slices.ContainsFunc(parts.Rows, hasGPUs))
 		p.parts(parts, chosen)
 	}

@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -46,6 +47,18 @@ func TestTopOfAThousandNodesFitsAScreen(t *testing.T) {
 		p.parts(parts, Selection{Order: ByName, Limit: 2})
 		p.Top("Node lab-gpu-001", chart(series(wire.GPUUtilization, "", nil, -1, -1, -1)), chart(), Selection{})
 	})
+}
+
+func TestTopNamesTheWindowThatItsStepsCover(t *testing.T) {
+	whole := chart(series(wire.GPUUtilization, "", nil, 0, 50, 100))
+	whole.StepSeconds = 304
+	for window, want := range map[wire.Window]string{"15m": "15m", "1h": "15m 12s", "": "15m 12s"} {
+		var text strings.Builder
+		Printer{Out: &text}.Top("Job 7", whole, chart(), Selection{Window: window})
+		if !strings.HasPrefix(text.String(), "Job 7: "+want+" ending ") {
+			t.Errorf("window %q gives:\n%s", window, &text)
+		}
+	}
 }
 
 func TestAJobIsShownInEachOfItsStates(t *testing.T) {

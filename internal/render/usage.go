@@ -12,7 +12,7 @@ import (
 // Usage prints who held a cluster's GPUs, and what that cost.
 func (p Printer) Usage(cluster string, usage wire.Usage, a cost.Attribution) {
 	period, covered := usage.End.Sub(usage.Start), time.Duration(usage.CoveredSeconds)*time.Second
-	p.line(bold, "Cluster %s: the %s until %s", cluster, span(period), minuteOf(usage.End))
+	p.line(bold, "Cluster %s: %s ending %s", cluster, span(period), minuteOf(usage.End))
 	switch {
 	case len(a.Shares) == 0 && covered == 0:
 		p.line(yellow, "Its usage is unknown, since Prometheus has no records of that time.")
