@@ -69,7 +69,11 @@ func CreatePool(cluster, name string, pool NewPool) Request {
 			return refuse(load.Position{File: dir + base}, "the new pool would also change %s; add it by hand, and read the plan", abridge.Some(strays))
 		}
 		s.adopt(t)
-		s.result.Changes = append(s.result.Changes, Change{Cluster: cluster, Path: "pools." + name + ".size", To: find(s.config, cluster).Pools[name].Size})
+		change := Change{Cluster: cluster, Path: "pools." + name + ".size", To: find(s.config, cluster).Pools[name].Size}
+		if len(pool.Hosts) > 0 {
+			change.Path, change.To = "pools."+name+".hosts", flatten(pool.Hosts)[""]
+		}
+		s.result.Changes = append(s.result.Changes, change)
 		return nil
 	}}
 }

@@ -63,3 +63,13 @@ func TestEditsThatHostsCannotHaveSayWhatToDo(t *testing.T) {
 		}
 	}
 }
+
+func TestANewPoolOfHostsIsSummedUpByThem(t *testing.T) {
+	t.Parallel()
+	dir := newRepo(t, files{"clusters/fleet.cue": `fleet: name: "test"`, labFile: `cluster: {hosts: head: "h", pools: gpu: hosts: ["n1"]}`})
+	result, err := Write(t.Context(), dir, CreatePool("lab", "new", NewPool{Hosts: []string{"gpu-[17-24]"}}))
+	must(t, err)
+	if len(result.Changes) != 1 || result.Changes[0].String() != `pools.new.hosts: not set -> ["gpu-[17-24]"]` {
+		t.Errorf("got %s", report(result))
+	}
+}

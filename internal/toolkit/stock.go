@@ -16,12 +16,11 @@ var stockSteps = func() map[string]string {
 			enable_dcgm.yml enable_delay_a3.sh enable_nvidia_dcgm.yml ensure_etc_hostname_created.sh ensure_mnt_localssd_permissions.sh
 			fix_enroot_env.sh hold-nvidia-packages.yml install_dmabuf.yml install_gcc_12.yml install_ibverbs_utils.yml install_nccl_gib.yml
 			install_slurm.sh install_tcpx_kernel.yml nccl_plugin.yml prevent_google_compute_upgrades.sh reset_enroot.sh
-			set_hostname_for_enroot.sh slurm_aperture.yml stop_packer_early.sh update_settings.yml`,
-		"the default recipe has the driver, DCGM and NCCL's plugin, but no CUDA toolkit or NCCL; use containers, or install them in a recipe's script": `
-			configure_gpu_packages.yml install_a4x_drivers.yml install_cuda_and_dcgm.yml install_nccl.yml`,
-		"A4X Max needs it and the default recipe lacks it; add it to recipes.default.scripts": `
+			set_hostname_for_enroot.sh slurm_aperture.yml stop_packer_early.sh update_settings.yml
 			/etc/systemd/network/20-mrdma.network apply_networkd_workaround.sh enable_openibd.sh ensure_asapd_lite_running.sh
 			install_mofed.sh setup_asapd_lite_service.sh update_gce_nic_naming.sh`,
+		"the default recipe has the driver, DCGM and NCCL's plugin, but no CUDA toolkit or NCCL; use containers, or install them in a recipe's script": `
+			configure_gpu_packages.yml install_a4x_drivers.yml install_cuda_and_dcgm.yml install_nccl.yml`,
 		"the default recipe has the family's prolog and epilog, but not the gpu-test epilog or sudo-oslogin; add what you need to slurm.prolog and slurm.epilog": "stage_scripts.sh",
 		"the default recipe installs no gcloud; add it in a recipe's script":                                                                                     "install_gcloud.sh remove_snap_gcloud.sh",
 		"Google's benchmarks are not copied": `/opt/apps/system_benchmarks/README.md /opt/apps/system_benchmarks/run-nccl-tests-via-ramble.sh`,

@@ -134,7 +134,7 @@ func (s *Scheduler) tend(m *Machine, orders *wire.Orders, member wire.Member) {
 	have, want := m.gpus-len(m.lost), orders.Hardware[member.MachineType].GPUs
 	// As on a real machine, a change of the catalogue faults none that has joined.
 	if have < want && (!m.joined || len(m.lost) > 0) {
-		m.raise(wire.Fault{Since: m.clock(), Action: wire.ActionReboot, Reason: fmt.Sprintf("it has %d GPUs, and should have %d", have, want)})
+		m.raise(wire.Fault{Since: m.clock(), Action: wire.ActionReboot, Reason: fmt.Sprintf("it has %d of its %d GPUs", have, want)})
 	} else if fault := m.condition.Fault; !m.joined && fault != nil && fault.Xid == 0 {
 		m.condition.Fault = nil
 	}

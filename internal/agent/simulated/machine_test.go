@@ -89,9 +89,9 @@ func TestOnlyTheHealthDrainClears(t *testing.T) {
 	l.closedFor(m, "")
 
 	l.must(m.LoseGPU(7))
-	first := l.closedFor(m, "muster: closed (it has 7 GPUs").Fault.ID
+	first := l.closedFor(m, "muster: closed (it has 7 of its 8 GPUs").Fault.ID
 	l.orders.Tasks = []wire.Task{{ID: "2", Verb: wire.TaskDismiss, Nodes: []string{"a"}}}
-	if l.closedFor(m, "muster: closed (it has 7 GPUs").Fault.ID == first {
+	if l.closedFor(m, "muster: closed (it has 7 of its 8 GPUs").Fault.ID == first {
 		t.Error("a dismissal did not have it checked again")
 	}
 	if l.orders.Health.ReportOnly = true; l.closedFor(m, "").Fault == nil {
