@@ -3,8 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -68,7 +70,7 @@ each merge and reconcile on a schedule. They need the store to be a bucket.`,
 				}
 				fmt.Fprintln(p.Out, "Edit the files under clusters/, then run muster validate and muster plan.")
 				if options.CI != "" {
-					fmt.Fprint(p.Out, workflowAdvice)
+					adviseOnWorkflows(p.Out, options.Store)
 				}
 			})
 		},
@@ -113,16 +115,22 @@ func settleStore(cmd *cobra.Command, dir, asked string, create bool) (string, er
 	return fleet.Store, nil
 }
 
-const workflowAdvice = `
-A workflow that was already there is left as it is. Before the workflows can run:
-  1. Keep the store in a bucket, with fleet: store: "gs://BUCKET". A runner's disk is thrown away.
-  2. Set these variables of the repository:
-       MUSTER_SOURCE             where your team keeps a build of muster, or its source
-       MUSTER_IDENTITY_PROVIDER  the Workload Identity provider's full name
-       MUSTER_PREVIEW_ACCOUNT    a service account that can only read
-       MUSTER_APPLY_ACCOUNT      one that can write, and only from the default branch
-docs/pull-requests.md, in muster's source, gives the commands.
-`
+// adviseOnWorkflows says what is left to do, given the store that was asked for, if any.
+func adviseOnWorkflows(out io.Writer, store string) {
+	fmt.Fprint(out, `
+A workflow that was already there is left as it is. Before the workflows can run, set
+these variables of the repository:
+  MUSTER_SOURCE             where your team keeps a build of muster, or its source
+  MUSTER_SHA256             the checksum of that build, if it is an archive
+  MUSTER_IDENTITY_PROVIDER  the Workload Identity provider's full name
+  MUSTER_PREVIEW_ACCOUNT    a service account that can only read
+  MUSTER_APPLY_ACCOUNT      one that can write, and only from the default branch
+`)
+	if !strings.HasPrefix(store, "gs://") {
+		fmt.Fprintln(out, `The store must be a bucket, as with fleet: store: "gs://BUCKET". A runner's disk is thrown away.`)
+	}
+	fmt.Fprintln(out, "docs/pull-requests.md, in muster's source, gives the commands.")
+}
 
 type initResult struct {
 	Version int      `json:"version"`
