@@ -74,7 +74,7 @@ With --json, progress goes to standard error and the last plan to standard outpu
 	rollbackFlag(cmd, &allowRollback)
 	cmd.Flags().StringVar(&planFile, "plan", "", "do nothing more disruptive than the plan that plan --out saved in `FILE`")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	cmd.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "how long to wait for the clusters")
+	cmd.Flags().DurationVar(&timeout, "timeout", defaultTimeout, "wait this `DURATION` at most for the clusters")
 	return cmd
 }
 

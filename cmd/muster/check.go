@@ -57,9 +57,9 @@ its jobs. With --json, progress goes to standard error.`,
 	}
 	cmd.Flags().StringVar(&f.pool, "pool", "", "check only the nodes of this `POOL`")
 	cmd.Flags().BoolVar(&f.order.NCCL, "nccl", false, "also measure bus bandwidth between nodes")
-	cmd.Flags().Float64Var(&f.expect, "expect", 0, "the least bus bandwidth that passes, in `GB/s`, in place of the family's; 0 for none")
+	cmd.Flags().Float64Var(&f.expect, "expect", 0, "the least bus `BANDWIDTH` that passes, in GB/s, in place of the family's; 0 for none")
 	cmd.Flags().IntVar(&f.order.Level, "level", 1, "DCGM's diagnostic `LEVEL`: 1 takes seconds, 2 minutes, 3 a quarter of an hour, 4 over an hour")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", time.Hour, "when to cancel the jobs that have not ended (3h with --level 4)")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", time.Hour, "cancel the jobs that have not ended after this `DURATION` (3h with --level 4)")
 	cmd.Flags().StringVar(&f.show, "show", "", "start nothing, and show the check with this `ID`")
 	return cmd
 }

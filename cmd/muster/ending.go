@@ -54,7 +54,7 @@ func (f *endFlags) register(cmd *cobra.Command) {
 	f.editFlags.register(cmd)
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&f.noApply, "no-apply", false, "only edit the config")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultTimeout, "how long to wait for the cluster")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultTimeout, "wait this `DURATION` at most for the cluster")
 }
 
 // end carries out a request that ends a cluster. warn says what is at stake, and

@@ -33,3 +33,24 @@ func TestEveryCommandHasExamplesThatItsFlagsAccept(t *testing.T) {
 	root.InitDefaultHelpCmd() // Running a command adds it.
 	visit(root)
 }
+
+func TestTheHelpShowsEachFlagAloneOrWithACapitalPlaceholder(t *testing.T) {
+	flag, plain := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--.*?)(?:  |$)`), regexp.MustCompile(`^--[-a-z0-9]+( [A-Z][^a-z]*)?$`)
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		cmd.InitDefaultHelpFlag()
+		_, flags, found := strings.Cut(cmd.UsageString(), "\nFlags:\n")
+		if !found {
+			t.Errorf("%s lists no flags", cmd.CommandPath())
+		}
+		for _, shown := range flag.FindAllStringSubmatch(flags, -1) {
+			if !plain.MatchString(shown[1]) {
+				t.Errorf("%s shows %s", cmd.CommandPath(), shown[1])
+			}
+		}
+		for _, sub := range cmd.Commands() {
+			visit(sub)
+		}
+	}
+	visit(rootCommand())
+}

@@ -95,6 +95,7 @@ Exit status: 0 success, 1 error, 2 changes remain, 3 refused.`,
 	group("Run from Git", serveCommand(), reconcileCommand(repo), ciCommand(repo), pauseCommand(repo), resumeCommand(repo))
 	root.AddCommand(sandboxCommand(), versionCommand(repo))
 	addCompletion(root, repo)
+	showSwitchesPlainly(root)
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
 	help.Example = "  muster help node drain"

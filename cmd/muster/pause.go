@@ -28,8 +28,8 @@ ends the loop applies its branch again, so merge what you changed before then.`,
 			return repo.pause(cmd, args[0], time.Now().Add(length), reason)
 		},
 	}
-	cmd.Flags().DurationVar(&length, "for", 0, "how long to pause")
-	cmd.Flags().StringVar(&reason, "reason", "", "why, for the journal and for others")
+	cmd.Flags().DurationVar(&length, "for", 0, "pause for this `DURATION`")
+	cmd.Flags().StringVar(&reason, "reason", "", "a line of `TEXT` that says why, for the journal and for others")
 	return cmd
 }
 

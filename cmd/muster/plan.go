@@ -58,7 +58,7 @@ the changes that are due with or without the merge.`,
 	}
 	cmd.Flags().StringVar(&flags.Base, "base", "", "preview the result of merging into this `REV`")
 	cmd.Flags().BoolVar(&flags.Offline, "offline", false, "with --base, compare the two commits alone, and call nothing")
-	cmd.Flags().StringVar(&flags.format, "format", "text", "print the plan as `text`, json or markdown")
+	cmd.Flags().StringVar(&flags.format, "format", "text", "the plan's `FORMAT`: text, json or markdown")
 	cmd.Flags().StringVar(&flags.out, "out", "", "save the plan in `FILE`, for apply --plan")
 	cmd.Flags().BoolVar(&flags.detailed, "detailed-exitcode", false, "exit with 2 when there are changes")
 	rollbackFlag(cmd, &flags.AllowRollback)

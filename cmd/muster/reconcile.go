@@ -63,8 +63,8 @@ Notifications go to MUSTER_NOTIFY_URL, or the URL in MUSTER_NOTIFY_URL_FILE. Wit
 			return cmp.Or(show(repo, cmd.OutOrStdout(), round, printRound), roundVerdict(round))
 		},
 	}
-	cmd.Flags().DurationVar(&o.Timeout, "timeout", 10*time.Minute, "how long to wait for the clusters")
-	cmd.Flags().DurationVar(&o.StuckAfter, "stuck-after", defaultStuckAfter, "notify when a cluster is progressing or held for this long, over any number of turns")
+	cmd.Flags().DurationVar(&o.Timeout, "timeout", 10*time.Minute, "wait this `DURATION` at most for the clusters")
+	cmd.Flags().DurationVar(&o.StuckAfter, "stuck-after", defaultStuckAfter, "notify when a cluster is progressing or held for this `DURATION`, over any number of turns")
 	return cmd
 }
 

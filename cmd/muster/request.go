@@ -36,7 +36,7 @@ func (f *requestFlags) register(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar(&f.request.Reason, "reason", "", "say why, in one line of `TEXT`")
 	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVar(&f.noWait, "no-wait", false, "begin it, and do not wait")
-	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultTimeout, "how long to wait for it to be done")
+	cmd.Flags().DurationVar(&f.timeout, "timeout", defaultTimeout, "wait this `DURATION` at most for it to be done")
 	return cmd
 }
 

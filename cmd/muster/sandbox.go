@@ -85,10 +85,10 @@ has crashed, up resumes it and boots its machines, on the same port if that is f
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Dir, "dir", "", "the `directory` that holds the sandbox's state")
-	flags.StringVar(&options.Machines, "machines", "", "the `kind` of machine: real or hollow (default: real where possible)")
+	flags.StringVar(&options.Dir, "dir", "", "the `DIR` that holds the sandbox's state")
+	flags.StringVar(&options.Machines, "machines", "", "the `KIND` of machine: real or hollow (default: real where possible)")
 	flags.BoolVar(&options.Instant, "instant", false, "finish operations at once")
-	flags.StringVar(&options.Root, "root", "", "boot real machines from this root `directory`, not from this computer's programs")
+	flags.StringVar(&options.Root, "root", "", "boot real machines from this root `DIR`, not from this computer's programs")
 	return sandboxRequires(cmd, "dir")
 }
 
@@ -113,7 +113,7 @@ resumes where it left off. Remove the directory to start again.`,
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&dir, "dir", "", "the sandbox's `directory`")
+	cmd.Flags().StringVar(&dir, "dir", "", "the sandbox's `DIR`")
 	return sandboxRequires(cmd, "dir")
 }
 

@@ -26,15 +26,15 @@ is removed, its reservation-bound machines are stopped or deleted.`,
 	}
 	var r control.Reservation
 	flags := cmd.Flags()
-	flags.StringVar(&r.Project, "project", "", "the `project` that owns the reservation")
-	flags.StringVar(&r.Zone, "zone", "", "the `zone` that it is in")
-	flags.StringVar(&r.MachineType, "machine-type", "", "the machine `type` that it holds")
-	flags.IntVar(&r.Count, "count", 0, "how many machines it holds")
+	flags.StringVar(&r.Project, "project", "", "the `PROJECT` that owns the reservation")
+	flags.StringVar(&r.Zone, "zone", "", "the `ZONE` that it is in")
+	flags.StringVar(&r.MachineType, "machine-type", "", "the machine `TYPE` that it holds")
+	flags.IntVar(&r.Count, "count", 0, "it holds `N` machines")
 	flags.BoolVar(&r.Dense, "dense", false, "admit only reservation-bound machines")
 	flags.BoolVar(&r.Automatic, "automatic", false, "admit machines that name no reservation, and no others")
-	flags.StringSliceVar(&r.SharedWith, "share", nil, "the other `projects` that may use it")
-	flags.IntVar(&r.Blocks, "blocks", 0, "how many blocks a dense one has (default 1)")
-	end := flags.String("end", "", "`when` it ends: a date, an RFC 3339 time, or a duration from now")
+	flags.StringSliceVar(&r.SharedWith, "share", nil, "the other `PROJECTS` that may use it")
+	flags.IntVar(&r.Blocks, "blocks", 0, "a dense one has `N` blocks (default 1)")
+	end := flags.String("end", "", "the `TIME` at which it ends: a date, an RFC 3339 time, or a duration from now")
 	remove := flags.Bool("remove", false, "end it now")
 	for _, name := range []string{"count", "dense", "automatic", "share", "blocks", "end"} {
 		cmd.MarkFlagsMutuallyExclusive("remove", name)
@@ -77,7 +77,7 @@ func sandboxExpireCommand() *cobra.Command {
 		Example: `  muster sandbox expire --project acme-ml`,
 		Args:    cobra.MaximumNArgs(1),
 	}
-	project := cmd.Flags().String("project", "", "the machines' `project`")
+	project := cmd.Flags().String("project", "", "the machines' `PROJECT`")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		names, err := c.Expire(ctx, control.Expiry{Project: *project, Machine: strings.Join(args, "")})
 		return fmt.Sprintf("Expired %s.", strings.Join(names, ", ")), err
@@ -96,10 +96,10 @@ window opens, a machine that cannot migrate is stopped, repaired and restarted.`
 	}
 	var m control.Maintenance
 	flags := cmd.Flags()
-	flags.StringVar(&m.Project, "project", "", "the `project` of the machine or reservation")
-	flags.StringVar(&m.Zone, "zone", "", "its `zone`, which a reservation needs")
-	flags.StringVar(&m.Reservation, "reservation", "", "the `reservation` whose machines are meant")
-	flags.DurationVar(&m.In, "in", 7*24*time.Hour, "how long from now the window opens")
+	flags.StringVar(&m.Project, "project", "", "the `PROJECT` of the machine or reservation")
+	flags.StringVar(&m.Zone, "zone", "", "its `ZONE`, which a reservation needs")
+	flags.StringVar(&m.Reservation, "reservation", "", "the `RESERVATION` whose machines are meant")
+	flags.DurationVar(&m.In, "in", 7*24*time.Hour, "the window opens this `DURATION` from now")
 	flags.BoolVar(&m.Unscheduled, "unscheduled", false, "announce it as the answer to a fault")
 	flags.BoolVar(&m.Fixed, "fixed", false, "do not let it be started early")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {

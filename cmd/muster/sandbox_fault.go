@@ -55,11 +55,11 @@ func sandboxDefectCommand(kind, short, more string) *cobra.Command {
 		Args:    cobra.ExactArgs(count),
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&d.Project, "project", "", "the machine's `project`")
-	flags.StringVar(&d.Zone, "zone", "", "the machine's `zone`, if several have one of that name")
+	flags.StringVar(&d.Project, "project", "", "the machine's `PROJECT`")
+	flags.StringVar(&d.Zone, "zone", "", "the machine's `ZONE`, if several have one of that name")
 	flags.BoolVar(&d.Persist, "persist", false, "outlast GPU resets and boots")
 	if kind == control.Xid || kind == control.MissingGPU {
-		flags.IntVar(&d.GPU, "gpu", 0, "the GPU's `index`")
+		flags.IntVar(&d.GPU, "gpu", 0, "the GPU's `INDEX`")
 	}
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (_ string, err error) {
 		if d.Machine = args[0]; kind == control.Xid {

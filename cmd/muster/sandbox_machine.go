@@ -26,8 +26,8 @@ func sandboxConsoleCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	locate := sandboxLocator(cmd)
-	project := cmd.Flags().String("project", "", "the machine's `project`")
-	zone := cmd.Flags().String("zone", "", "the machine's `zone`, if several have one of that name")
+	project := cmd.Flags().String("project", "", "the machine's `PROJECT`")
+	zone := cmd.Flags().String("zone", "", "the machine's `ZONE`, if several have one of that name")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		base, err := locate()
 		if err != nil {
@@ -99,8 +99,8 @@ func sandboxTunnelCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(2),
 	}
 	locate := sandboxLocator(cmd)
-	project := cmd.Flags().String("project", "", "the machine's `project`")
-	zone := cmd.Flags().String("zone", "", "the machine's `zone`")
+	project := cmd.Flags().String("project", "", "the machine's `PROJECT`")
+	zone := cmd.Flags().String("zone", "", "the machine's `ZONE`")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		port, err := strconv.ParseUint(args[1], 10, 16)
 		if err != nil {

@@ -21,11 +21,11 @@ subnetwork and Identity-Aware Proxy.`,
 	}
 	var v control.SharedVPC
 	flags := cmd.Flags()
-	flags.StringVar(&v.Host, "host", "", "the `project` that owns the network")
-	flags.StringVar(&v.Service, "project", "", "the `project` that may use it")
-	flags.StringVar(&v.Region, "region", "", "the subnetwork's `region`")
-	flags.StringVar(&v.Range, "range", "10.200.0.0/16", "the subnetwork's address `range`")
-	flags.IntVar(&v.MTU, "mtu", 8896, "the network's MTU")
+	flags.StringVar(&v.Host, "host", "", "the `PROJECT` that owns the network")
+	flags.StringVar(&v.Service, "project", "", "the `PROJECT` that may use it")
+	flags.StringVar(&v.Region, "region", "", "the subnetwork's `REGION`")
+	flags.StringVar(&v.Range, "range", "10.200.0.0/16", "the subnetwork's address `RANGE`")
+	flags.IntVar(&v.MTU, "mtu", 8896, "the network's `MTU`")
 	flags.BoolVar(&v.DualStack, "dual-stack", false, "add internal IPv6")
 	flags.BoolVar(&v.ServiceAccess, "service-access", false, "add private service access, for Filestore and Managed Lustre")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
@@ -41,7 +41,7 @@ func sandboxAccountCommand() *cobra.Command {
 		Example: `  muster sandbox service-account trainer --project acme-ml`,
 		Args:    cobra.ExactArgs(1),
 	}
-	project := cmd.Flags().String("project", "", "the `project` that owns the account")
+	project := cmd.Flags().String("project", "", "the `PROJECT` that owns the account")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		a := control.Account{Project: *project, ID: args[0]}
 		return fmt.Sprintf("The service account %s exists.", a.Email()), c.AddAccount(ctx, a)

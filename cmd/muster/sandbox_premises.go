@@ -18,9 +18,9 @@ import (
 func sandboxFurnisher(cmd *cobra.Command, furnish func(site premises.Site, out string, args []string) (string, error)) *cobra.Command {
 	var site premises.Site
 	locate := sandboxLocator(cmd)
-	cmd.Flags().StringVar(&site.Project, "project", "my-project", "the `project` of the machines")
-	cmd.Flags().StringVar(&site.Zone, "zone", "us-central1-a", "their `zone`")
-	out := cmd.Flags().String("out", "", "the `directory` for the files that reach them")
+	cmd.Flags().StringVar(&site.Project, "project", "my-project", "the `PROJECT` of the machines")
+	cmd.Flags().StringVar(&site.Zone, "zone", "us-central1-a", "their `ZONE`")
+	out := cmd.Flags().String("out", "", "the `DIR` for the files that reach them")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if site.URL, err = locate(); err != nil {
 			return err
@@ -45,7 +45,7 @@ they are. The last line printed is the path of an SSH config that reaches them a
   ssh -F "$MUSTER_SSH_CONFIG" gpu-01 nvidia-smi -L`,
 		Args: cobra.MinimumNArgs(1),
 	}
-	machineType := cmd.Flags().String("machine-type", "g2-standard-24", "the `type` whose GPUs they have")
+	machineType := cmd.Flags().String("machine-type", "g2-standard-24", "the `TYPE` whose GPUs they have")
 	return sandboxFurnisher(cmd, func(site premises.Site, out string, args []string) (string, error) {
 		names, err := hostlist.Expand(strings.Join(args, ","))
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 // sandboxLocator adds --dir to a command, and returns a function that finds the
 // URL of the sandbox meant.
 func sandboxLocator(cmd *cobra.Command) func() (string, error) {
-	dir := cmd.Flags().String("dir", "", "the sandbox's `directory` (default: the sandbox at $"+sandboxVariable+")")
+	dir := cmd.Flags().String("dir", "", "the sandbox's `DIR` (default: the sandbox at $"+sandboxVariable+")")
 	return func() (string, error) {
 		if *dir != "" {
 			return sandbox.URL(*dir)
@@ -60,8 +60,8 @@ is answered with the list. A global quota needs no region.`,
   muster sandbox quota GPUS_PER_GPU_FAMILY:NVIDIA_H100 16 --project acme-ml --region us-central1`,
 		Args: cobra.ExactArgs(2),
 	}
-	project := cmd.Flags().String("project", "", "the `project` that has the quota")
-	region := cmd.Flags().String("region", "", "the `region` that it applies to")
+	project := cmd.Flags().String("project", "", "the `PROJECT` that has the quota")
+	region := cmd.Flags().String("region", "", "the `REGION` that it applies to")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		limit, err := strconv.ParseInt(args[1], 10, 64)
 		if err != nil || limit < 0 {
@@ -81,7 +81,7 @@ those that already do. A COUNT of "unlimited" lifts the limit.`,
   muster sandbox stock a3-highgpu-8g unlimited --zone us-central1-a`,
 		Args: cobra.ExactArgs(2),
 	}
-	zone := cmd.Flags().String("zone", "", "the `zone` that has the machines")
+	zone := cmd.Flags().String("zone", "", "the `ZONE` that has the machines")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		count, err := strconv.Atoi(args[1])
 		if args[1] == "unlimited" {
@@ -102,12 +102,12 @@ func sandboxMachineTypeCommand() *cobra.Command {
 	}
 	var t control.MachineType
 	flags := cmd.Flags()
-	flags.StringVar(&t.Arch, "arch", "amd64", "the `architecture`: amd64 or arm64")
-	flags.IntVar(&t.CPUs, "cpus", 0, "the number of vCPUs")
-	flags.Int64Var(&t.MemoryMiB, "memory-mib", 0, "the memory, in MiB")
-	flags.IntVar(&t.GPUs, "gpus", 0, "the number of GPUs")
-	flags.StringVar(&t.Accelerator, "accelerator", "", "Google's `name` for the GPU")
-	flags.IntVar(&t.LocalSSDGiB, "local-ssd-gib", 0, "the local SSD, in GiB")
+	flags.StringVar(&t.Arch, "arch", "amd64", "the `ARCH`: amd64 or arm64")
+	flags.IntVar(&t.CPUs, "cpus", 0, "it has `N` vCPUs")
+	flags.Int64Var(&t.MemoryMiB, "memory-mib", 0, "it has `N` MiB of memory")
+	flags.IntVar(&t.GPUs, "gpus", 0, "it has `N` GPUs")
+	flags.StringVar(&t.Accelerator, "accelerator", "", "Google's `NAME` for the GPU")
+	flags.IntVar(&t.LocalSSDGiB, "local-ssd-gib", 0, "it has `N` GiB of local SSD")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		t.Name = args[0]
 		return fmt.Sprintf("Every zone offers %s.", t.Name), c.AddMachineType(ctx, t)
@@ -127,10 +127,10 @@ it is broken: those of --broken gpu come up with one GPU too few, and those of
 	}
 	var image control.Image
 	flags := cmd.Flags()
-	flags.StringVar(&image.Project, "project", "", "the `project` that owns the image")
-	flags.StringVar(&image.Family, "family", "", "the `family` whose newest image it becomes")
-	flags.StringVar(&image.Arch, "arch", "", "the `architecture`: amd64 or arm64 (default: the family's, or amd64)")
-	flags.StringVar(&image.Broken, "broken", "", "`what` fails on its machines: gpu, boot or build")
+	flags.StringVar(&image.Project, "project", "", "the `PROJECT` that owns the image")
+	flags.StringVar(&image.Family, "family", "", "the `FAMILY` whose newest image it becomes")
+	flags.StringVar(&image.Arch, "arch", "", "the `ARCH`: amd64 or arm64 (default: the family's, or amd64)")
+	flags.StringVar(&image.Broken, "broken", "", "the `PART` that fails on its machines: gpu, boot or build")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		image.Name = args[0]
 		return fmt.Sprintf("Published projects/%s/global/images/%s.", image.Project, image.Name), c.AddImage(ctx, image)
@@ -145,7 +145,7 @@ func sandboxBucketCommand() *cobra.Command {
 		Example: `  muster sandbox bucket acme-muster --project acme-ml`,
 		Args:    cobra.ExactArgs(1),
 	}
-	project := cmd.Flags().String("project", "", "the `project` that owns the bucket")
+	project := cmd.Flags().String("project", "", "the `PROJECT` that owns the bucket")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		name := strings.TrimSuffix(strings.TrimPrefix(args[0], "gs://"), "/")
 		return fmt.Sprintf("Project %s has the versioned bucket gs://%s.", *project, name), c.AddBucket(ctx, control.Bucket{Project: *project, Name: name})
@@ -161,8 +161,8 @@ func sandboxPreemptCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	var p control.Preemption
-	cmd.Flags().StringVar(&p.Project, "project", "", "the machine's `project`")
-	cmd.Flags().StringVar(&p.Zone, "zone", "", "the machine's `zone`, if several have one of that name")
+	cmd.Flags().StringVar(&p.Project, "project", "", "the machine's `PROJECT`")
+	cmd.Flags().StringVar(&p.Zone, "zone", "", "the machine's `ZONE`, if several have one of that name")
 	return sandboxShaper(cmd, func(ctx context.Context, c *control.Client, args []string) (string, error) {
 		p.Machine = args[0]
 		return fmt.Sprintf("Preempted %s.", p.Machine), c.Preempt(ctx, p)

@@ -95,9 +95,9 @@ which is read again at each use.
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.Repo, "repo", "", "the config repo: an HTTPS or SSH `URL`, or a local path")
-	flags.StringVar(&o.Branch, "branch", "", "the branch to follow (default: the repo's own default, or main)")
+	flags.StringVar(&o.Branch, "branch", "", "the `BRANCH` to follow (default: the repo's own default, or main)")
 	flags.StringVar(&o.Path, "path", "", "the `DIR` of the repo that holds clusters/")
-	flags.DurationVar(&o.Interval, "interval", time.Minute, "how often to fetch, reconcile and look for pull requests")
+	flags.DurationVar(&o.Interval, "interval", time.Minute, "fetch, reconcile and look for pull requests once in this `DURATION`")
 	flags.StringVar(&listen, "listen", "127.0.0.1:8080", "the `ADDR` to answer on")
 	flags.StringVar(&o.StateDir, "state-dir", "", "the `DIR` for the mirrors and a directory store (default: $STATE_DIRECTORY, or one below ~/.local/state/muster)")
 	flags.StringVar(&o.SSHKeyFile, "ssh-key", "", "the private key `FILE` for an SSH URL")
@@ -105,7 +105,7 @@ which is read again at each use.
 	flags.StringVar(&o.AllowedSigners, "allowed-signers", "", "apply only commits signed by a key in this `FILE`")
 	flags.StringVar(&o.Forge, "forge", "", "the `KIND` of forge: github, gitea or none (default: worked out from the URL)")
 	flags.StringVar(&o.ForgeAPI, "forge-api", "", "the `URL` of the forge's API, where the repo's does not lead to it")
-	flags.DurationVar(&o.StuckAfter, "stuck-after", defaultStuckAfter, "notify when a cluster is progressing or held for this long")
+	flags.DurationVar(&o.StuckAfter, "stuck-after", defaultStuckAfter, "notify when a cluster is progressing or held for this `DURATION`")
 	flags.StringVar(&logFormat, "log-format", "json", "the `FORMAT` of the log: json or text")
 	web.register(cmd)
 	return cmd

@@ -28,7 +28,7 @@ type consoleFlags struct {
 func (f *consoleFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "console-listen", "", "an `ADDR` for the console alone, or none (default: that of --listen if it may be, or else a free loopback port)")
-	flags.DurationVar(&f.refresh, "console-refresh", 10*time.Second, "how often to look at the clusters while someone has the console open")
+	flags.DurationVar(&f.refresh, "console-refresh", 10*time.Second, "look at the clusters once in this `DURATION` while someone has the console open")
 	flags.StringVar(&f.oidc.URL, "console-url", "", "with OIDC, the `URL` at which browsers reach the console")
 	flags.StringVar(&f.oidc.Issuer, "oidc-issuer", "", "sign people in at the OpenID Connect provider with this `URL`")
 	flags.StringVar(&f.oidc.ClientID, "oidc-client-id", "", "the console's client `ID` at that provider")
