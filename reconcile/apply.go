@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/store"
 	"github.com/muster-hpc/muster/providers"
+	"github.com/muster-hpc/muster/reconcile/internal/planner"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -206,6 +207,13 @@ func (a *apply) advanceCluster(ctx context.Context, v *view, w *writer) (progres
 
 func (a *apply) outcome(p *pass) plan.Plan {
 	for i, v := range p.shown {
+		// A retry that falls due as the apply ends is not made, so its reason stands.
+		for j, c := range p.plan.Clusters[i].Changes {
+			if failure := v.attempts[planner.Key(c)].Error; c.Waiting == "" && failure != "" {
+				left := &p.plan.Clusters[i].Changes[j]
+				left.WaitingFor, left.Waiting = plan.WaitRetry, failure
+			}
+		}
 		// A cluster that failed earlier is no error for an apply of the whole fleet.
 		if w := a.writer(v.name); v.ledger.Phase == plan.PhaseFailed && !v.forgetting && (!w.wasFailed || len(a.target.Only) > 0) {
 			p.plan.Clusters[i].Error = "the cluster has failed: " + v.ledger.Cause

@@ -3,6 +3,7 @@ package simulation
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -78,6 +79,22 @@ func TestARestartedHeadsFirstReportFailsNoCluster(t *testing.T) {
 		w.run(15 * time.Minute)
 		w.audit()
 	}).demandSafety(t)
+}
+
+func TestAnApplyThatTimesOutKeepsTheLastFailure(t *testing.T) {
+	play(t, func(w *world) {
+		w.disown()
+		w.inject(control.Fault{Path: "bulkInsert", Status: http.StatusForbidden, Reason: "quotaExceeded"})
+		resize(w, 3)
+		for timeout := 10 * time.Second; timeout < 20*time.Second; timeout += time.Second {
+			w.runUntil(time.Hour, w.spawn("apply", 0, func(p *process) {
+				left, _ := p.apply(0, timeout)
+				if text := explain(left); !strings.Contains(text, "quotaExceeded") {
+					t.Errorf("after %s, the plan is:%s", timeout, text)
+				}
+			}).dead)
+		}
+	})
 }
 
 func TestALostLeaseOutlastsItsCallsInFlight(t *testing.T) {
