@@ -20,7 +20,7 @@ func addCompletion(root *cobra.Command, repo *repoFlags) {
 			"powershell": "muster completion powershell | Out-String | Invoke-Expression",
 		}[shell.Name()]
 	}
-	completion.Example = examplesOf(completion.Commands())
+	completion.Example, completion.Args, completion.RunE = examplesOf(completion.Commands()), cobra.ArbitraryArgs, helpOrRefuse
 	repo.completeNames(root)
 }
 

@@ -102,21 +102,24 @@ Exit status: 0 success, 1 error, 2 changes remain, 3 refused.`,
 	return root
 }
 
-// family returns a command that only holds others. Cobra would answer a mistyped
+// helpOrRefuse runs a command that only holds others. Cobra would answer a mistyped
 // one of those with the help and success, which a script would take for done.
+func helpOrRefuse(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	var names []string
+	for _, sub := range cmd.Commands() {
+		names = append(names, sub.Name())
+	}
+	return fmt.Errorf("%s has no command %q; it has %s", cmd.CommandPath(), args[0], strings.Join(names, ", "))
+}
+
+// family returns a command that only holds others.
 func family(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name + " COMMAND", Short: short, Example: examplesOf(commands),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			var names []string
-			for _, sub := range cmd.Commands() {
-				names = append(names, sub.Name())
-			}
-			return fmt.Errorf("%s has no command %q; it has %s", cmd.CommandPath(), args[0], strings.Join(names, ", "))
-		},
+		RunE: helpOrRefuse,
 		// The flags of the command that was meant would hide the mistake.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 	}

@@ -25,6 +25,19 @@ func TestAnEmptyRefIsNotTheWorkingTree(t *testing.T) {
 	}
 }
 
+func TestAMistypedSubcommandIsAnError(t *testing.T) {
+	for _, parent := range rootCommand().Commands() {
+		if !parent.HasSubCommands() || strings.Contains(parent.Use, "CLUSTER") {
+			continue
+		}
+		root := rootCommand()
+		root.SetArgs([]string{parent.Name(), "frob", "-C", filepath.Join(t.TempDir(), "none")})
+		if err := root.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), "frob") {
+			t.Errorf("%s: got %v", parent.Name(), err)
+		}
+	}
+}
+
 func TestAnImagesScriptCanBeHadAsJSON(t *testing.T) {
 	namedSandbox(t)
 	script := func(flags ...string) string {
