@@ -27,11 +27,16 @@ func Keep[T any](t *testing.T, name string) {
 	} else if update && errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	if err == nil && update {
-		var doc T
-		fill(reflect.ValueOf(&doc).Elem(), map[reflect.Type]bool{})
-		if fixture, err = json.MarshalIndent(doc, "", " "); err == nil {
-			err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, append(fixture, '\n'), 0o644))
+	var doc T
+	fill(reflect.ValueOf(&doc).Elem(), map[reflect.Type]bool{})
+	full, marshalErr := json.MarshalIndent(doc, "", " ")
+	switch err = errors.Join(err, marshalErr); {
+	case err != nil:
+	case update:
+		err = errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, append(full, '\n'), 0o644))
+	default:
+		if err = holds(fixture, full); err != nil {
+			err = fmt.Errorf("it lacks a new field, which UPDATE_GOLDEN=1 adds: %w", err)
 		}
 	}
 	if err != nil {
@@ -48,8 +53,13 @@ func survives[T any](fixture []byte) error {
 	if err != nil {
 		return err
 	}
+	return holds(written, fixture)
+}
+
+// holds says what of part the whole lacks.
+func holds(whole, part []byte) error {
 	var before, after any
-	if err := errors.Join(json.Unmarshal(fixture, &before), json.Unmarshal(written, &after)); err != nil {
+	if err := errors.Join(json.Unmarshal(part, &before), json.Unmarshal(whole, &after)); err != nil {
 		return err
 	}
 	return within(before, after, "")
