@@ -85,8 +85,9 @@ func (r *rotator) Converge(ctx context.Context, orders *wire.Orders, agents map[
 		if failure, finished := r.done[task.ID]; finished {
 			done[task.ID] = failure
 		} else if isRotation(task) && !busy {
-			finished, err := r.advance(ctx, task, orders.Roster)
-			if busy = !finished || ctx.Err() != nil; !busy {
+			// The next rotation begins only once this one's outcome is on the disk.
+			busy = true
+			if finished, err := r.advance(ctx, task, orders.Roster); finished && ctx.Err() == nil {
 				done[task.ID] = words(err)
 			}
 		}
