@@ -39,7 +39,7 @@ func TestALargeStatusIsRefused(t *testing.T) {
 	r := newRig(t)
 	c := r.worker()
 	r.next(c, "")
-	if err := c.Report(t.Context(), Status{Problem: strings.Repeat("a", requestBytes)}); err == nil {
+	if err := c.Report(t.Context(), Status{Problem: strings.Repeat("a", requestBytes)}); err == nil || !strings.Contains(err.Error(), "limit of 32 KiB") {
 		t.Error("it was taken")
 	}
 	r.must(c.Report(t.Context(), Status{Problem: strings.Repeat("a", requestBytes/2)}))

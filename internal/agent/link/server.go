@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -87,7 +88,11 @@ const requestBytes = 32 << 10
 func endpoint[In, Out any](limit int64, answer func(*http.Request, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
-		if err := decode(http.MaxBytesReader(w, r.Body, limit), &in); err != nil {
+		err := decode(http.MaxBytesReader(w, r.Body, limit), &in)
+		if _, long := errors.AsType[*http.MaxBytesError](err); long {
+			http.Error(w, fmt.Sprintf("the request is over the limit of %d KiB", limit>>10), http.StatusRequestEntityTooLarge)
+			return
+		} else if err != nil {
 			http.Error(w, errMalformed.Error(), http.StatusBadRequest)
 			return
 		}
