@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/agent/simulated"
 	"github.com/muster-hpc/muster/internal/sandbox/control"
 	"github.com/muster-hpc/muster/internal/store"
+	"github.com/muster-hpc/muster/schema"
 	"github.com/muster-hpc/muster/schema/plan"
 )
 
@@ -95,6 +96,20 @@ func TestAnApplyThatTimesOutKeepsTheLastFailure(t *testing.T) {
 			}).dead)
 		}
 	})
+}
+
+func TestABrokenCanaryMakesWayWhenTheProvenShapeCannotBeMade(t *testing.T) {
+	simulate(t, 0, func(w *world) {
+		lab := newDesign(1)
+		gpu := lab.pools["gpu"]
+		gpu.model = schema.ModelReservation
+		lab.pools["gpu"] = gpu
+		w.bringUp(lab)
+		w.editPool("lab", "gpu", func(p *poolDesign) { p.image, p.model = "no-gpu", schema.ModelOnDemand })
+		w.loop(0, nil, steadily)
+		w.run(4 * time.Minute)
+		w.calm()
+	}).demandSafety(t)
 }
 
 func TestALostLeaseOutlastsItsCallsInFlight(t *testing.T) {

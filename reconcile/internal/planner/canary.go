@@ -75,6 +75,14 @@ func (r *rollout) holdNewcomers() {
 	}
 }
 
+// needsCanary reports whether no machine has the new shape, and no place is free for one.
+func (r *rollout) needsCanary() bool {
+	return !slices.ContainsFunc(r.wanted, func(m *machine) bool {
+		_, out := r.ledger.Outages[m.name]
+		return !r.aloof(m) && (m.fresh() || m.doomed() || m.actual == nil && (!m.elastic || out))
+	})
+}
+
 // findCanary returns the machine that has, or is about to get, the new shape.
 func (r *rollout) findCanary() *machine {
 	for _, m := range r.wanted {

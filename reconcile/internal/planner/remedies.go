@@ -87,6 +87,9 @@ func (r *rollout) prepare(m *machine, record Mending) obstacle {
 // replaceFaulty is the top of the ladder. The rollout writes the change.
 func (r *rollout) replaceFaulty(m *machine, record Mending) {
 	successor := cmp.Or(r.earlier, r.template)
+	if successor.Absent && r.barred.code == "" && r.needsCanary() {
+		successor = r.template // Its place is the canary's, and may be the only one.
+	}
 	r.shut(m, closedRepair)
 	switch {
 	case r.breaker().code != "":
