@@ -56,12 +56,13 @@ func (c *checker) scheduled(s *site) {
 }
 
 // interrupted judges a job that was requeued or ended on some machines. A loss of
-// power has been judged already.
+// power has been judged already. On a status that was read just before one, the
+// simulated scheduler can even start a job there, which Slurm could not.
 func (c *checker) interrupted(k *cluster, job simulated.Job, machines []string) {
 	c.tally["jobs interrupted"]++
 	if !slices.ContainsFunc(machines, func(id string) bool {
 		m := c.byID(id)
-		return m.lost || m.hung || m.force || k.evicted[m.name] || k.phase != "" && c.forced(k) || c.overdue(m)
+		return m.lost || c.w.rack.hosts[id] == nil || m.hung || m.force || k.evicted[m.name] || k.phase != "" && c.forced(k) || c.overdue(m)
 	}) {
 		c.fail(retirement, "job %s of %s was interrupted on %s, with no leave from anyone", job.ID, k.name, c.byID(machines[0]).name)
 	}
