@@ -74,7 +74,7 @@ func TestAMachineShortOfGPUsIsNeverReady(t *testing.T) {
 	c.orders.Hardware["big"] = big
 	c.Send(&c.orders)
 	report := c.Await(t, "the orders", func(r wire.Report) bool { return r.Generation == c.orders.Generation })
-	if n := agenttest.Node(report, "lab-gpu-001"); n.Ready || !strings.Contains(n.Problem, "8 GPUs") {
+	if n := agenttest.Node(report, "lab-gpu-001"); n.Ready || !strings.Contains(n.Problem, "8 of its 9 GPUs") {
 		t.Errorf("got %+v", n)
 	}
 }
